@@ -1,0 +1,1 @@
+"""Kinect v2 inputs."""

@@ -1,0 +1,13 @@
+"""The benchmarks behind `streamer bench`. Each times streamer and its peer in the same run."""
+
+import importlib
+from collections.abc import Iterator
+
+from streamer.bench.harness import Figure, Setup
+
+BENCHMARKS = ("kinect", "decode", "voxels", "graph", "start")
+
+
+def measure(name: str, setup: Setup) -> Iterator[Figure]:
+    figures: Iterator[Figure] = importlib.import_module(f"{__name__}.{name}").figures(setup)
+    return figures

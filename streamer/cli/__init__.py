@@ -1,0 +1,49 @@
+"""The `streamer` command. Each command's module imports the runtime only when it is called."""
+
+import os
+import sys
+
+from streamer.core.errors import StreamerError, UsageError
+
+
+def main() -> None:
+    # Our kernels have their own threads. BLAS's would only spin beside them, and slow the start.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    sys.exit(call(sys.argv[1:]))
+
+
+def call(arguments: list[str]) -> int:
+    """Run a command, and return its exit status."""
+    from cyclopts import App, CycloptsError, Parameter
+
+    from streamer.cli import bench, check, echo, graphs, info, nodes, record, run, terminal
+
+    app = App(
+        name="streamer",
+        help="Process the raw streams of computational cameras in real time.",
+        help_format="plaintext",
+        version=_version,
+        default_parameter=Parameter(negative=(), show_default=False),
+        result_action="return_value",
+    )
+    commands = [run.run, record.record, graphs.graphs, nodes.nodes, check.check, info.info]
+    for order, command in enumerate([*commands, echo.echo, bench.bench]):
+        app.command(command, sort_key=order)  # type: ignore[call-overload]
+    try:
+        with terminal.logging_to_stderr():
+            app(arguments, exit_on_error=False, print_error=False)
+    except CycloptsError as error:
+        terminal.report(UsageError(str(error)))
+        return UsageError.exit_status
+    except StreamerError as error:
+        terminal.report(error)
+        return error.exit_status
+    except BrokenPipeError:  # Whoever read our output, such as `head`, has had enough.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    return 0
+
+
+def _version() -> str:
+    from importlib.metadata import version
+
+    return version("sensor-streamer")

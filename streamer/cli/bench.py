@@ -1,0 +1,38 @@
+"""`streamer bench`"""
+
+from pathlib import Path
+
+from streamer.cli import terminal
+from streamer.core.errors import UsageError, unknown
+
+
+def bench(
+    *names: str,
+    input: tuple[Path, ...] = (),
+    libfreenect2: Path | None = None,
+    seconds: float = 2.0,
+) -> None:
+    """Time streamer beside whichever of its peers are installed.
+
+    Args:
+        names: Any of kinect, decode, voxels, graph and start. By default all.
+        input: A Kinect folder or a .raw file to time, in place of simulated data. Repeatable.
+        libfreenect2: The path of a libfreenect2.so built with OpenCL, to time too.
+        seconds: How long to spend on each figure. By default 2.
+    """
+    from streamer.bench import BENCHMARKS, measure
+    from streamer.bench.harness import Setup, machine
+
+    for name in names:
+        if name not in BENCHMARKS:
+            raise unknown("benchmark", name, BENCHMARKS)
+    for path in (*input, *filter(None, [libfreenect2])):
+        if not path.exists():
+            raise UsageError(f"{path} does not exist.")
+    if not 0 < seconds <= 3600:
+        raise UsageError(f"--seconds takes a time above 0 and up to an hour, not {seconds}.")
+    console = terminal.console()
+    console.print(machine())
+    for name in names or BENCHMARKS:
+        rows = [each.cells() for each in measure(name, Setup(input, libfreenect2, seconds))]
+        console.print("", terminal.table((name, "streamer", "peer", "gain", ""), rows, numbers=3))

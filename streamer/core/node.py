@@ -1,0 +1,163 @@
+"""The base classes of nodes, and the decorator that makes one from a function."""
+
+import functools
+import inspect
+import typing
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, ClassVar, TypeVar, overload
+
+from streamer.core.errors import UsageError
+from streamer.core.parameters import Configurable, parameters_of
+from streamer.core.ports import Ports, ports_of
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+@dataclass(frozen=True)
+class Timing:
+    """How a node's outputs relate to its inputs in time. Joins and edges are sized from it."""
+
+    history: int | None = 0
+    """How many earlier inputs an output can depend on. None means all of them."""
+    delay: int = 0
+    """An output is stamped no earlier than the input this many messages back..."""
+    delay_ns: int = 0
+    """...less this much time."""
+    stride: int = 1
+    """Inputs for each output."""
+
+
+class Node(Configurable):
+    """A step in a graph. Annotated class attributes are its parameters.
+
+    Define `process`, whose annotations give the ports. It returns a message, a NamedTuple of
+    messages for several outputs, None, or an iterator of any of these. Its methods are called
+    one at a time, on a thread of the node's own.
+    """
+
+    inline: ClassVar[bool] = False
+    """Run on the event loop and save a thread hop. Only for work of a few microseconds."""
+
+    @classmethod
+    def ports(cls) -> Ports:
+        if not hasattr(cls, "process"):
+            raise UsageError(f"{cls.__name__} has no `process` method.")
+        return ports_of(cls.process)
+
+    @functools.cached_property
+    def counts(self) -> Counter[str]:
+        """Things that the node skipped or repaired, by name. They appear in the statistics."""
+        return Counter()
+
+    def timing(self) -> Timing:
+        """Override this if `process` keeps state. A node that takes a Window need not."""
+        if not any(port.windowed for port in self.ports().inputs):
+            return Timing()
+        window, stride = getattr(self, "window", None), getattr(self, "stride", 1)
+        if not (isinstance(window, int) and window > 0 and stride > 0):
+            raise UsageError("A node that takes a Window needs `window` and `stride` of 1 or more.")
+        return Timing(history=window - 1, delay=window // 2, stride=stride)
+
+    def open(self) -> None:
+        """Check the input, acquire resources and warm up. No source has started yet."""
+
+    def retune(self) -> None:
+        """Called between messages, after a tunable parameter has changed."""
+
+    def flush(self) -> Any:
+        """Return what is still held back, as `process` would. Called at a gap and at the end."""
+
+    def reset(self) -> None:
+        """Forget all history. Called at a gap, after `flush`."""
+
+    def close(self) -> None:
+        """Release what `open` acquired. Called however the run ends, if `open` returned."""
+
+
+class Source(Node):
+    """A node with no inputs. Define `read`, a generator of messages in order of time.
+
+    A `read` that blocks must yield None a few times a second, so that the run can stop.
+    """
+
+    @classmethod
+    def ports(cls) -> Ports:
+        return ports_of(cls.read)
+
+    def read(self) -> Iterator[Any]:
+        raise NotImplementedError
+
+    @property
+    def live(self) -> bool:
+        """True for a camera, which cannot wait for the graph."""
+        return False
+
+    @property
+    def replayable(self) -> bool:
+        """True if `read` can start again, and gives data as fast as it is asked for."""
+        return not self.live
+
+    @property
+    def period_ns(self) -> int:
+        """The time from the end of one message to the next, which spaces the passes of a loop."""
+        return 1
+
+    @property
+    def progress(self) -> float | None:
+        """The fraction of the input that has been read, where that is known."""
+        return None
+
+
+@overload
+def node(function: F, /) -> F: ...
+@overload
+def node(*, inline: bool = False) -> Callable[[F], F]: ...
+def node(function: Any = None, /, *, inline: bool = False) -> Any:
+    """Make a function usable as a node. It can still be called directly.
+
+    Positional parameters are its inputs, and keyword-only ones are its parameters. A generator
+    with no inputs is a source.
+    """
+    if function is None:
+        return functools.partial(node, inline=inline)
+    function.node_class = _class_for(function, inline)
+    return function
+
+
+def _class_for(function: Callable[..., Any], inline: bool) -> type[Node]:
+    ports = ports_of(function)
+    hints = typing.get_type_hints(function, include_extras=True)
+    keywords = [
+        parameter
+        for parameter in inspect.signature(function).parameters.values()
+        if parameter.kind is parameter.KEYWORD_ONLY
+    ]
+
+    def call(self: Node, *messages: Any) -> Any:
+        return function(*messages, **{each.name: getattr(self, each.name) for each in keywords})
+
+    namespace = {
+        "__doc__": function.__doc__,
+        "__module__": function.__module__,
+        "__qualname__": function.__qualname__,
+        "__annotations__": {each.name: hints.get(each.name, Any) for each in keywords},
+        **{each.name: each.default for each in keywords if each.default is not each.empty},
+        "inline": inline,
+        "ports": classmethod(lambda _: ports),
+        "process" if ports.inputs else "read": call,
+    }
+    return type(function.__name__, (Node if ports.inputs else Source,), namespace)
+
+
+def node_class(thing: Any) -> type[Node]:
+    """The class behind a node class or a function."""
+    if inspect.isfunction(thing):
+        thing = getattr(thing, "node_class", None) or _class_for(thing, inline=False)
+    if not (inspect.isclass(thing) and issubclass(thing, Node)):
+        raise UsageError(f"{thing!r} is neither a function nor a subclass of streamer.Node.")
+    base = Source if issubclass(thing, Source) else Node
+    if taken := {*dir(base), "process", "uses", "queue"}.intersection(parameters_of(thing)):
+        raise UsageError(f"{thing.__name__} cannot have a parameter called '{min(taken)}'.")
+    return thing

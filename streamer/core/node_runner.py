@@ -1,0 +1,144 @@
+"""The task of a node that has inputs."""
+
+import inspect
+from collections import deque
+from collections.abc import Callable, Iterator
+from time import perf_counter_ns
+from typing import Any
+
+from streamer.core.calling import arguments_for
+from streamer.core.edge import earliest
+from streamer.core.errors import UsageError
+from streamer.core.message import UNSET, Message, seal
+from streamer.core.runner import Runner
+
+_EXHAUSTED = object()
+
+
+class NodeRunner(Runner):
+    """Takes messages in order of stream time, calls the node, and stamps what it returns."""
+
+    async def run(self) -> None:
+        node, inputs, timing = self.node, self.inputs, self.step.timing
+        process = node.process  # type: ignore[attr-defined]
+        self._arguments = arguments = arguments_for(self.step, inputs)
+        self._gaps: set[int] = set()
+        self._times_ns: deque[int] = deque(maxlen=timing.delay + 1)
+        self._cause: Any = None
+        self._born_ns = 0
+        accepted = [port.carries for port in self.step.ports.inputs]
+        joins = len(inputs) > 1
+        plain = not joins and not self.step.ports.inputs[0].windowed
+        one_output = len(self.outputs) == 1
+        latencies_ns = self.latencies_ns
+        # Calling a generator function runs none of it, so that needs no thread.
+        inline = node.inline or inspect.isgeneratorfunction(process)
+
+        while True:
+            port = earliest(inputs) if joins else 0
+            if port is None or not inputs[port].entries:
+                if all(edge.closed for edge in inputs):
+                    break
+                if self.reports_time:
+                    self._report_time()
+                await self.for_input.sleep()
+                continue
+            message, size, born_ns = entry = inputs[port].take()
+            if not isinstance(message, accepted[port]):
+                raise UsageError(f"It takes {accepted[port].__name__}, not {message.type_name}.")
+            # The edge is read now: the awaits below let it move on.
+            if message.gap:
+                arguments.restart()
+            started_ns = perf_counter_ns()
+            given = (message,) if plain else arguments.accept(port, message)
+            if message.gap:
+                self.busy_ns += perf_counter_ns() - started_ns
+                await self._restart()
+                started_ns = perf_counter_ns()
+            if self.changes:
+                await self._call(self.apply_changes)
+                started_ns = perf_counter_ns()
+            result = process(*given) if inline and given else None
+            done_ns = perf_counter_ns()
+            self.busy_ns += done_ns - started_ns
+
+            if given:
+                self._cause = message if joins else given[0]
+                self._born_ns = born_ns
+                if not inline:
+                    result = await self._call(process, *given)
+                    done_ns = perf_counter_ns()
+                if result is message and one_output and not self._gaps:
+                    if self.offer(0, entry):  # Passed on unchanged, so already stamped and sealed.
+                        await self.make_room(0)
+                elif result is not None:
+                    await self._emit_all(result)
+                    done_ns = perf_counter_ns()
+                latencies_ns.append(done_ns - born_ns)
+            if self.reports_time:
+                self._times_ns.append(message.t_ns)
+                self._report_time()
+
+        arguments.finish()
+        await self._flush()
+        self.end_outputs()
+
+    async def _call(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        if self.node.inline:
+            return self._timed(function, arguments)
+        return await self.in_thread(self._timed, function, arguments)
+
+    def _timed(self, function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
+        started_ns = perf_counter_ns()
+        try:
+            return function(*arguments)
+        except StopIteration as error:  # A future cannot carry it, and would never complete.
+            raise RuntimeError("the node raised StopIteration") from error
+        finally:
+            self.busy_ns += perf_counter_ns() - started_ns
+
+    async def _flush(self) -> None:
+        if self._cause is not None:
+            await self._emit_all(await self._call(self.node.flush))
+
+    async def _restart(self) -> None:
+        await self._flush()
+        await self._call(self.node.reset)
+        self._gaps.update(range(len(self.outputs)))
+
+    async def _emit_all(self, result: Any) -> None:
+        if inspect.isawaitable(result):
+            result = await result
+        if not isinstance(result, Iterator):
+            return await self._emit(result)
+        # One at a time, so that a node with much to say is held back by its edges.
+        while (each := await self._call(next, result, _EXHAUSTED)) is not _EXHAUSTED:
+            await self._emit(each)
+        return None
+
+    async def _emit(self, result: Any) -> None:
+        for port, message in self.by_port(result):
+            message = self._stamped(port, self._arguments.detached(message))
+            if self.offer(port, (message, seal(message), self._born_ns)):
+                await self.make_room(port)
+
+    def _stamped(self, port: int, message: Message) -> Message:
+        cause = self._cause
+        t_ns = cause.t_ns if message.t_ns == UNSET else message.t_ns
+        host_ns = cause.host_ns + t_ns - cause.t_ns if message.host_ns == UNSET else message.host_ns
+        gap = message.gap or port in self._gaps
+        self._gaps.discard(port)
+        return message.replace(t_ns=t_ns, host_ns=host_ns, gap=gap)
+
+    def _report_time(self) -> None:
+        """Tell joins downstream the earliest time that this node can still emit."""
+        timing = self.step.timing
+        if timing.delay and self._times_ns:
+            horizon_ns = self._times_ns[0]
+        else:
+            horizon_ns = min(
+                edge.entries[0][0].t_ns if edge.entries else edge.horizon_ns for edge in self.inputs
+            )
+            if len(self.inputs) > 1 or timing.delay_ns:  # It may be holding the last message.
+                horizon_ns = min(horizon_ns, self._times_ns[-1]) if self._times_ns else horizon_ns
+        self.advance(horizon_ns - timing.delay_ns)

@@ -1,0 +1,211 @@
+"""One run of a graph, from opening its nodes to closing them."""
+
+import asyncio
+import contextlib
+import re
+import resource
+import time
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+from streamer.core.edge import Edge
+from streamer.core.errors import RunError, StreamerError
+from streamer.core.graph import Graph, NodeEntry, split_target
+from streamer.core.input import Input
+from streamer.core.node import Source
+from streamer.core.node_runner import NodeRunner
+from streamer.core.output import Output
+from streamer.core.plan import Plan
+from streamer.core.playback import Playback
+from streamer.core.runner import Runner
+from streamer.core.source_runner import SourceRunner
+from streamer.core.statistics import Statistics
+from streamer.core.waiting import Activity
+from streamer.core.wiring import Wiring
+
+
+class Run:
+    """A graph that is ready to run once. Building it checks the graph, and opens nothing.
+
+    `stop`, `set` and `statistics` may be called from any thread.
+    """
+
+    def __init__(
+        self, graph: Graph, playback: Playback | None = None, outputs: Iterable[Output] = ()
+    ) -> None:
+        self.playback = playback or Playback()
+        self.plan = Plan(graph, self.playback.live)
+        self.on_start: Callable[[], object] = lambda: None
+        """Called when everything is open, just before the sources start."""
+        self._outputs = list(outputs)
+        for output in self._outputs:
+            for topic, sink in output.sinks(self.plan).items():
+                entry = NodeEntry(type(sink), graph.topics.get(topic, topic), {})
+                self.plan.add(f"{output.name}:{topic}", sink, entry)
+        self._activity = Activity(self._report_stall)
+        self._runners: dict[str, Runner] = {}
+        self._sources: list[SourceRunner] = []
+        self._edges: list[Edge] = []
+        self._connect()
+        self._tasks: list[asyncio.Task[None]] = []
+        self._failure: BaseException | None = None
+        self._stopped = False
+        self._started: tuple[float, float] | None = None
+        self._ended: tuple[float, float] | None = None
+
+    def _connect(self) -> None:
+        wiring = Wiring(self.plan)
+        for name, step in self.plan.steps.items():
+            reports_time = name in wiring.before_a_join
+            if isinstance(step.node, Source):
+                source = SourceRunner(step, self._activity, reports_time, self.playback)
+                if isinstance(step.node, Input):
+                    for output in self._outputs:
+                        source.record = output.tap(step.node, step.live) or source.record
+                self._sources.append(source)
+                self._runners[name] = source
+                continue
+            self._runners[name] = runner = NodeRunner(step, self._activity, reports_time)
+            for feed, port in zip(step.feeds, step.ports.inputs, strict=True):
+                producer = self._runners[feed.node]
+                edge = Edge(
+                    (feed.node, feed.port, name, port.name),
+                    wiring.capacity(feed, step),
+                    wiring.overflow(feed, step),
+                    producer.for_room,
+                    runner.for_input,
+                )
+                producer.outputs[feed.index].append(edge)
+                runner.inputs.append(edge)
+                self._edges.append(edge)
+
+    async def execute(self) -> Statistics:
+        """Run until the sources end or `stop` is called, and everything queued is through.
+
+        Cancelling does not wait for the queues. However it ends, every node and output is closed.
+        """
+        try:
+            async with contextlib.AsyncExitStack() as stack:
+                for runner in self._runners.values():
+                    stack.push_async_callback(self._close, runner)
+                await self._open(stack)
+                await self._flow()
+        except StreamerError as error:
+            self._failure = self._failure or error
+        finally:
+            for edge in self._edges:
+                edge.abandon()
+        if self._failure:
+            raise self._failure
+        return self.statistics()
+
+    async def _open(self, stack: contextlib.AsyncExitStack) -> None:
+        # Cheap refusals come first, and no file is touched until nothing else can refuse.
+        for output in self._outputs:
+            output.claim()
+            stack.push_async_callback(self._close, output)
+        for runner in self._runners.values():
+            if not self._stopped:
+                await runner.open()
+        for output in self._outputs:
+            await output.ready()
+        for output in self._outputs:
+            if not self._stopped:
+                output.open()
+
+    async def _close(self, thing: Runner | Output) -> None:
+        try:
+            await thing.close()
+        except StreamerError as error:
+            self._failure = self._failure or error
+
+    async def _flow(self) -> None:
+        if self._stopped:
+            return
+        self.on_start()
+        self._started = _clocks()
+        self._activity.alive = len(self._runners)
+        self._tasks = [asyncio.create_task(self._drive(each)) for each in self._runners.values()]
+        try:
+            await asyncio.gather(*self._tasks, return_exceptions=True)
+        except asyncio.CancelledError:
+            self.stop()
+            raise
+        finally:
+            self._ended = _clocks()
+
+    async def _drive(self, runner: Runner) -> None:
+        try:
+            with runner.blamed():
+                await runner.run()
+        except StreamerError as error:
+            if not isinstance(runner, SourceRunner):
+                return self._abort(error)
+            # What the source gave before it failed is good, so let that through.
+            self._failure = self._failure or error
+            for source in self._sources:
+                source.stop()
+        self._activity.alive -= 1
+        return self._activity.check()
+
+    def _abort(self, error: StreamerError) -> None:
+        self._failure = self._failure or error
+        self.stop()
+        for task in self._tasks:
+            task.cancel()
+
+    def _report_stall(self) -> None:
+        full = ", ".join(str(edge) for edge in self._edges if edge.blocks)
+        awaited = ", ".join(
+            str(edge)
+            for runner in self._runners.values()
+            for edge in runner.inputs
+            if not (edge.entries or edge.closed) and any(each.entries for each in runner.inputs)
+        )
+        self._abort(
+            RunError(
+                f"The graph has stalled. Full: {full}. Awaited: {awaited}. Declare the delay of "
+                "the nodes before the awaited edge, or raise `queue` on the node after it."
+            )
+        )
+
+    def stop(self) -> None:
+        """End the sources now. What they have already emitted still goes through."""
+        self._stopped = True
+        for source in self._sources:
+            source.stop()
+        for output in self._outputs:
+            output.interrupt()
+
+    def set(self, target: str, value: Any) -> None:
+        """Change the tunable parameter "NODE.PARAM" before that node's next message."""
+        name, parameter = split_target(target, self._runners)
+        self._runners[name].tune(parameter, value)
+
+    @property
+    def started(self) -> bool:
+        return self._started is not None
+
+    def statistics(self) -> Statistics:
+        now = self._ended or _clocks()
+        began = self._started or now
+        elapsed_s = now[0] - began[0]
+        return Statistics(
+            elapsed_s=elapsed_s,
+            cpu_s=now[1] - began[1],
+            peak_memory_bytes=_peak_memory_bytes(),
+            nodes=tuple(runner.statistics(elapsed_s) for runner in self._runners.values()),
+            edges=tuple(edge.statistics() for edge in self._edges),
+        )
+
+
+def _peak_memory_bytes() -> int:
+    status = Path("/proc/self/status")
+    if status.exists():  # Linux's ru_maxrss would count the memory of whoever started us.
+        return 1024 * int(re.findall(r"VmHWM:\s*(\d+)", status.read_text())[0])
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+
+
+def _clocks() -> tuple[float, float]:
+    return time.perf_counter(), time.process_time()

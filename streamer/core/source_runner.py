@@ -1,0 +1,118 @@
+"""The task of a source."""
+
+import asyncio
+import math
+import threading
+from collections.abc import Callable, Iterator
+from time import perf_counter_ns
+
+from streamer.core.edge import Entry
+from streamer.core.errors import UsageError
+from streamer.core.message import UNSET, Message, seal
+from streamer.core.node import Source
+from streamer.core.plan import Step
+from streamer.core.playback import UNDECODED, Pacer, Playback, Timeline
+from streamer.core.runner import Runner
+from streamer.core.waiting import Activity
+
+# How many messages a source's thread may have read that the loop has not yet put on its edges.
+_READ_AHEAD = 4
+_LIVE_READ_AHEAD = 64
+_MESSAGES_PER_TURN = 256
+
+
+class SourceRunner(Runner):
+    """Reads, paces and records on the source's own thread, so that no node can hold that up."""
+
+    node: Source
+
+    def __init__(
+        self, step: Step, activity: Activity, reports_time: bool, playback: Playback
+    ) -> None:
+        super().__init__(step, activity, reports_time)
+        if playback.loop and not self.node.replayable:
+            raise UsageError(f"'{step.name}' is a live stream, so it cannot loop.")
+        self.playback = playback
+        self.record: Callable[[Message], None] | None = None
+        self._pacer = Pacer(playback.speed if self.node.replayable else math.inf)
+        self._stopping = threading.Event()
+        self._credit = threading.Semaphore(_LIVE_READ_AHEAD if step.live else _READ_AHEAD)
+
+    def stop(self) -> None:
+        """End the stream after the current message. Safe from any thread."""
+        self._stopping.set()
+        self._credit.release()
+
+    async def run(self) -> None:
+        try:
+            await (self._run_inline() if self.node.inline else self._run_threaded())
+        finally:
+            self.stop()
+            self.end_outputs()
+
+    def _messages(self) -> Iterator[tuple[int, Message]]:
+        timeline = Timeline(self.node, self.by_port, self.playback)
+        restamp = self.playback.live and self.node.replayable
+        played = False
+        started_ns = perf_counter_ns()
+        for item in timeline:
+            self.busy_ns += perf_counter_ns() - started_ns
+            if self._stopping.is_set():
+                return
+            if item is not None:
+                port, message = item
+                if message.t_ns != UNSET and (restamp or message.host_ns == UNSET):
+                    message = message.replace(host_ns=self._pacer.host_ns(message))
+                if port != UNDECODED:
+                    played = True
+                    yield port, message
+                elif self.record:
+                    self.record(message)
+            if self.changes:
+                self.apply_changes()
+            started_ns = perf_counter_ns()
+        if self.playback.start_s and not played:
+            raise UsageError(
+                f"The start, {self.playback.start_s:g} s, is past the end of the input, which "
+                f"lasts {timeline.length_s:.3f} s."
+            )
+
+    def _put(self, port: int, entry: Entry) -> bool:
+        crowded = self.offer(port, entry)
+        if self.reports_time:
+            self.advance(entry[0].t_ns)
+        return crowded
+
+    async def _run_inline(self) -> None:
+        for port, message in self._messages():
+            while (wait_s := self._pacer.wait_s(message)) > 0 and not self._stopping.is_set():
+                await asyncio.sleep(min(wait_s, 0.1))
+            if self._put(port, (message, seal(message), perf_counter_ns())):
+                await self.make_room(port)
+            elif not self.emitted % _MESSAGES_PER_TURN:
+                await asyncio.sleep(0)
+
+    async def _run_threaded(self) -> None:
+        loop = asyncio.get_running_loop()
+        arrived: asyncio.Queue[tuple[int, Entry] | None] = asyncio.Queue()
+
+        def read() -> None:
+            try:
+                for port, message in self._messages():
+                    if (wait_s := self._pacer.wait_s(message)) > 0:
+                        self._stopping.wait(wait_s)
+                    self._credit.acquire()
+                    entry = (message, seal(message), perf_counter_ns())
+                    loop.call_soon_threadsafe(arrived.put_nowait, (port, entry))
+            finally:
+                loop.call_soon_threadsafe(arrived.put_nowait, None)
+
+        reading = self.in_thread(read)
+        try:
+            while item := await arrived.get():
+                if self._put(*item):
+                    await self.make_room(item[0])
+                self._credit.release()
+            await reading
+        finally:
+            reading.cancel()

@@ -1,0 +1,115 @@
+"""Running a graph from Python, with the options of `streamer run`."""
+
+import math
+from collections.abc import AsyncIterator, Sequence
+from os import PathLike
+from pathlib import Path
+from typing import TypedDict, Unpack
+
+from streamer.core.errors import UsageError
+from streamer.core.files import has_suffix
+from streamer.core.graph import Graph
+from streamer.core.iteration import Stream, iterate_in_thread
+from streamer.core.output import Output
+from streamer.core.playback import Playback
+from streamer.core.runtime import Run
+from streamer.core.statistics import Statistics
+
+
+class Options(TypedDict, total=False):
+    """Each is the command line option of the same name. `speed=math.inf` is `max`."""
+
+    publish: str | None
+    wait_for: int
+    save: str | PathLike[str] | None
+    record: str | PathLike[str] | None
+    record_topics: Sequence[str]
+    overwrite: bool
+    speed: float | None
+    live: bool
+    loop: bool
+    start_s: float
+    duration_s: float | None
+
+
+def prepare(graph: Graph, *extra: Output, **options: Unpack[Options]) -> Run:
+    """Check the graph and the options, and return a run to `await run.execute()`."""
+    if stray := options.keys() - Options.__annotations__.keys():
+        raise TypeError(f"unexpected option '{min(stray)}'")
+    speed, duration_s = options.get("speed"), options.get("duration_s")
+    if speed is None:
+        speed = 1.0 if options.get("publish") or options.get("live") else math.inf
+    playback = Playback(
+        speed=speed,
+        live=options.get("live", False),
+        loop=options.get("loop", False),
+        start_s=options.get("start_s", 0.0),
+        duration_s=math.inf if duration_s is None else duration_s,
+    )
+    return Run(graph, playback, [*_outputs(graph, options), *extra])
+
+
+def run(graph: Graph, **options: Unpack[Options]) -> Statistics:
+    """Run a graph to its end. It also works where an event loop is running, as in a notebook."""
+    prepared = prepare(graph, **options)
+
+    async def execute() -> AsyncIterator[Statistics]:
+        yield await prepared.execute()
+
+    (statistics,) = iterate_in_thread(execute())
+    return statistics  # type: ignore[no-any-return]
+
+
+def stream(graph: Graph, output: str | None = None, **options: Unpack[Options]) -> Stream:
+    """The messages of a topic, "NODE" or "NODE.PORT", for `for` or `async for`.
+
+    The default is the graph's first topic, or else its last node.
+    """
+    return Stream(output, lambda reader: prepare(graph, reader, **options))
+
+
+def check_distinct(graph: Graph, *outputs: str | PathLike[str] | None) -> None:
+    """Refuse to write a file that the run also reads or writes, even with `overwrite`."""
+    sources = (entry.parameters.get("source") for entry in graph.nodes.values())
+    used = [Path(source) for source in sources if isinstance(source, str | PathLike)]
+    for path in (Path(output) for output in outputs if output):
+        for other in used:
+            linked = path.exists() and other.exists() and path.samefile(other)
+            if (linked or path.resolve() == other.resolve()) and not path.is_dir():
+                raise UsageError(f"{path} is already an input or an output of this run.")
+        used.append(path)
+
+
+def _outputs(graph: Graph, options: Options) -> list[Output]:
+    publish, save, record = options.get("publish"), options.get("save"), options.get("record")
+    wait_for, overwrite = options.get("wait_for", 0), options.get("overwrite", False)
+    if wait_for < 0 or (wait_for and not publish):
+        raise UsageError("--wait-for takes a number of subscriptions, and needs --publish.")
+    if options.get("record_topics") and not record:
+        raise UsageError("--record-topic needs --record FILE.mcap.")
+    if record and not has_suffix(Path(record), ".mcap"):
+        raise UsageError(f"A recording's name must end in .mcap, and {record} does not.")
+    if save and not graph.topics:
+        raise UsageError("This graph has no [topics], so there is nothing to save.")
+    check_distinct(graph, save, record)
+
+    # Each transport is imported only if it is used, which keeps the start quick.
+    outputs: list[Output] = []
+    if publish:
+        from streamer.transport.publisher import Publisher
+
+        outputs.append(Publisher(publish, wait_for))
+    if save and has_suffix(Path(save), ".h5", ".hdf5"):
+        from streamer.transport.hdf5 import Hdf5File
+
+        outputs.append(Hdf5File(Path(save), overwrite))
+    elif save:
+        from streamer.transport.npz import NpzFolder
+
+        outputs.append(NpzFolder(Path(save), overwrite))
+    if record:
+        from streamer.transport.recorder import Recorder
+
+        topics = options.get("record_topics", ())
+        outputs.append(Recorder(Path(record), graph.as_table(), topics, overwrite))
+    return outputs

@@ -1,0 +1,157 @@
+"""Publishes topics on a ZeroMQ socket."""
+
+import asyncio
+import logging
+import socket
+import threading
+from pathlib import Path
+
+import zmq
+
+from streamer.core.errors import UsageError
+from streamer.core.message import Message
+from streamer.core.node import Node
+from streamer.core.output import Output
+from streamer.core.plan import Plan
+from streamer.transport import wire
+
+log = logging.getLogger(__name__)
+
+DEFAULT_ENDPOINT = "tcp://127.0.0.1:5555"
+_QUEUE_BYTES = 32 * 2**20
+"""What one subscriber's send queue may hold, though never fewer than two messages."""
+_QUEUE_MESSAGES = 1000
+_POLL_S = 0.001
+_END_REPEATS, _END_INTERVAL_S = 10, 0.1
+
+
+class Publisher(Output):
+    """A subscriber that lags loses messages, which it sees in `seq`, and slows nothing.
+
+    With `wait_for`, the run starts after that many subscriptions. Unless it has a camera, the
+    slowest subscriber then sets the pace, and closing waits until everything has been delivered.
+    """
+
+    name = "publish"
+
+    def __init__(self, endpoint: str, wait_for: int = 0) -> None:
+        self.endpoint = endpoint
+        self._wait_for = wait_for
+        self._lossless = wait_for > 0
+        self._subscriptions = 0
+        self._queue_messages = _QUEUE_MESSAGES
+        self._topics: list[_Topic] = []
+        self._opened = False
+        self._interrupted = False
+
+    def sinks(self, plan: Plan) -> dict[str, Node]:
+        topics = {topic: _Topic(self, topic) for topic in plan.topics}
+        self._topics = list(topics.values())
+        self._lossless &= not any(step.live for step in plan.steps.values())
+        return dict(topics)
+
+    def claim(self) -> None:
+        if self.endpoint.startswith("ipc://"):
+            _check_ipc_path(Path(self.endpoint.removeprefix("ipc://")))
+        self._context = zmq.Context()
+        self._socket = self._context.socket(zmq.XPUB)
+        self._socket.setsockopt(zmq.XPUB_VERBOSE, 1)  # Count duplicate subscriptions.
+        self._socket.setsockopt(zmq.XPUB_NODROP, self._lossless)
+        try:
+            self._socket.bind(self.endpoint.replace("//localhost:", "//127.0.0.1:"))
+        except zmq.ZMQError as error:
+            self._context.destroy(linger=0)
+            advice = (
+                "Stop the program that has it, or choose another with --publish."
+                if error.errno == zmq.EADDRINUSE
+                else f"An endpoint looks like {DEFAULT_ENDPOINT} or ipc:///tmp/streamer."
+            )
+            reason = zmq.strerror(error.errno)
+            raise UsageError(f"Cannot publish on {self.endpoint}: {reason}. {advice}") from None
+        self.endpoint = self._socket.getsockopt_string(zmq.LAST_ENDPOINT)
+
+    async def ready(self) -> None:
+        log.info("Publishing %s on %s.", ", ".join(t.topic for t in self._topics), self.endpoint)
+        if self._wait_for:
+            log.info("Waiting for %d subscription(s).", self._wait_for)
+        while self._read_subscriptions() < self._wait_for and not self._interrupted:
+            await asyncio.sleep(5 * _POLL_S)
+
+    def open(self) -> None:
+        self._opened = True
+
+    def interrupt(self) -> None:
+        self._interrupted = True
+
+    def _read_subscriptions(self) -> int:
+        while self._socket.getsockopt(zmq.EVENTS) & zmq.POLLIN.value:  # type: ignore[operator]
+            self._subscriptions += self._socket.recv().startswith(b"\x01")
+            # A new connection starts with the limit that the socket had when it was bound.
+            self._socket.setsockopt(zmq.SNDHWM, self._queue_messages)
+        return self._subscriptions
+
+    async def send(self, frames: list[bytes | memoryview]) -> None:
+        self._read_subscriptions()
+        fitting = max(2, _QUEUE_BYTES // sum(map(len, frames)))
+        if fitting < self._queue_messages:  # ZeroMQ's limit is in messages, so follow the largest.
+            self._queue_messages = fitting
+            self._socket.setsockopt(zmq.SNDHWM, fitting)
+        while True:
+            try:
+                self._socket.send_multipart(frames, zmq.NOBLOCK, copy=False)
+            except zmq.Again:
+                if self._interrupted:  # Serve whoever still has room, and wait for no one.
+                    self._socket.setsockopt(zmq.XPUB_NODROP, 0)
+                await asyncio.sleep(_POLL_S)
+            else:
+                return
+
+    async def close(self) -> None:
+        try:
+            if self._opened:
+                await self._end_topics()
+        finally:
+            waits = self._lossless and not self._interrupted
+            self._socket.close(linger=-1 if waits else 100)
+            # Terminating blocks until the queues are empty, and nothing can cut that short.
+            terminating = threading.Thread(target=self._context.term, daemon=True)
+            terminating.start()
+            while terminating.is_alive() and not (waits and self._interrupted):
+                await asyncio.sleep(_POLL_S)
+
+    async def _end_topics(self) -> None:
+        for repeat in range(_END_REPEATS + 1):
+            await asyncio.sleep(_END_INTERVAL_S if repeat else 0)
+            for topic in self._topics:
+                await self.send(topic.end())
+            if self._lossless and not self._interrupted:
+                return
+
+
+class _Topic(Node):
+    inline = True
+
+    def __init__(self, publisher: Publisher, topic: str) -> None:
+        self.topic = topic
+        self._publisher = publisher
+        self._seq = 0
+        self._times = (0, 0)
+
+    async def process(self, message: Message) -> None:
+        await self._publisher.send([self.topic.encode(), *wire.encode(message, self._seq)])
+        self._seq += 1
+        self._times = (message.t_ns, message.host_ns)
+
+    def end(self) -> list[bytes | memoryview]:
+        return [self.topic.encode(), *wire.encode_end(self._seq, *self._times)]
+
+
+def _check_ipc_path(path: Path) -> None:
+    """ZeroMQ deletes whatever is at an ipc path, be it a document or another run's socket."""
+    if not path.exists():
+        return
+    if not path.is_socket():
+        raise UsageError(f"Cannot publish on ipc://{path}: that would replace an existing file.")
+    with socket.socket(socket.AF_UNIX) as probe:
+        if probe.connect_ex(str(path)) == 0:
+            raise UsageError(f"Cannot publish on ipc://{path}: Address already in use.")
