@@ -57,7 +57,7 @@ def run(graph: Graph, **options: Unpack[Options]) -> Statistics:
         yield await prepared.execute()
 
     (statistics,) = iterate_in_thread(execute())
-    return statistics  # type: ignore[no-any-return]
+    return statistics
 
 
 def stream(graph: Graph, output: str | None = None, **options: Unpack[Options]) -> Stream:

@@ -1,7 +1,7 @@
 """Decoding RAW files on one core, beside evutils."""
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from streamer.bench.harness import Figure, Setup, cost_of, installed
@@ -39,5 +39,6 @@ def _evutils_s(path: Path, seconds: float) -> float:
             for _ in reader:
                 pass
 
-    ways = [whole, *(functools.partial(in_chunks, 2**power) for power in (14, 16, 18))]
+    ways: list[Callable[[], None]] = [whole]
+    ways += [functools.partial(in_chunks, 2**power) for power in (14, 16, 18)]
     return min(cost_of(way, seconds / len(ways)).cpu_s for way in ways)

@@ -32,7 +32,13 @@ class Figure:
             return self.what, self._shown(self.ours), "", "", self.peer and f"no {self.peer}"
         is_rate = self.unit.endswith("/s")
         gain = self.ours / self.theirs if is_rate else self.theirs / self.ours
-        return self.what, self._shown(self.ours), self._shown(self.theirs), f"{gain:.1f}x", self.peer
+        return (
+            self.what,
+            self._shown(self.ours),
+            self._shown(self.theirs),
+            f"{gain:.1f}x",
+            self.peer,
+        )
 
     def _shown(self, value: float) -> str:
         return f"{value:,.0f} {self.unit}" if value >= 100 else f"{value:.3g} {self.unit}"

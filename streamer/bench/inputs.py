@@ -14,7 +14,10 @@ from streamer.events.input import EventInput
 from streamer.tof.kinect2.nodes import KinectInput, KinectPorts
 
 _EVENT_SCENES: dict[str, tuple[int, dict[str, Any]]] = {
-    "simulated, dense": (50, {"width": 1280, "height": 720, "pixels_per_s": 2000, "resolution_us": 64}),
+    "simulated, dense": (
+        50,
+        {"width": 1280, "height": 720, "pixels_per_s": 2000, "resolution_us": 64},
+    ),
     "simulated, sparse": (1000, {"pixels_per_s": 60}),
 }
 

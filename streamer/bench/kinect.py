@@ -30,8 +30,8 @@ def figures(setup: Setup) -> Iterator[Figure]:
 def _decoding(name: str, raw: KinectRaw, method: str, setup: Setup) -> Iterator[Figure]:
     decoder = KinectDecoder(raw.p0, raw.ir, method=method)
     ours = 1e3 * cost_of(lambda: decoder.decode(raw.packet), setup.seconds).cpu_s
-    peer = setup.libfreenect2 and DepthProcessor(setup.libfreenect2, method, raw)
-    theirs = peer and 1e3 * cost_of(peer.decode, setup.seconds).cpu_s
+    peer = DepthProcessor(setup.libfreenect2, method, raw) if setup.libfreenect2 else None
+    theirs = 1e3 * cost_of(peer.decode, setup.seconds).cpu_s if peer else None
     yield Figure(f"{name}: {method}, CPU a frame", "ms", ours, theirs, _PEER)
     if peer:
         depth_mm = 1e3 * np.nan_to_num(decoder.decode(raw.packet).depth[:, ::-1])

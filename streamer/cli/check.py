@@ -18,7 +18,9 @@ def check(graph: str, /, *inputs: str, settings: Settings = ()) -> None:
         (
             name,
             ", ".join(f"{feed.node}.{feed.port}" for feed in step.feeds),
-            ", ".join(f"{port.name} ({step.carries(port).__name__})" for port in step.ports.outputs),
+            ", ".join(
+                f"{port.name} ({step.carries(port).__name__})" for port in step.ports.outputs
+            ),
             ", ".join(topic for topic, feed in plan.topics.items() if feed.node == name),
         )
         for name, step in plan.steps.items()

@@ -28,11 +28,14 @@ def execute(graph: Graph, options: Options, stats: Path | None, notes: Sequence[
     run = prepare(graph, **options)
     if _would_fill_the_disk(run, options):
         run = prepare(graph, **(options | {"duration_s": _UNPACED_SIMULATION_S}))
-        notes = [*notes, f"Simulating {_UNPACED_SIMULATION_S:g} s. Use --duration for more or less."]
+        notes = [
+            *notes,
+            f"Simulating {_UNPACED_SIMULATION_S:g} s. Use --duration for more or less.",
+        ]
     if stats:
         claim_file(stats, options.get("overwrite", False))
         check_distinct(graph, options.get("save"), options.get("record"), stats)
-    run.on_start = lambda: [log.info(note) for note in notes]
+    run.on_start = lambda: log.info("%s", " ".join(notes)) if notes else None
     try:
         asyncio.run(_supervise(run))
     finally:

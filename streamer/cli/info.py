@@ -82,7 +82,9 @@ def _messages(
                             yield f"{name}.{port.name}", message
         finally:
             node.close()
-        facts |= {f"{name} {what.replace('_', ' ')}": str(n) for what, n in node.counts.items() if n}
+        facts |= {
+            f"{name} {what.replace('_', ' ')}": str(n) for what, n in node.counts.items() if n
+        }
     if has_suffix(file, ".mcap"):
         recording = Recording(file)
         facts["format version"] = str(VERSION)

@@ -39,6 +39,8 @@ def _families(location: str, families: list[str]) -> list[tuple[str | None, str]
         kinds = dict.fromkeys(driver.reads for each in families for driver in drivers_of(each))
         raise UsageError(f"Cannot read {location}. An input is: {'; '.join(kinds)}.")
     if len(found) > 1:
-        what = "Each family has a simulator" if location == SIMULATOR else f"{location} is ambiguous"
+        what = (
+            "Each family has a simulator" if location == SIMULATOR else f"{location} is ambiguous"
+        )
         raise UsageError(f"{what}. Add --family with one of: {', '.join(found)}.")
     return [(None, found[0])]

@@ -16,7 +16,8 @@ if TYPE_CHECKING:
     from streamer.running import Options
 
 Settings = Annotated[
-    tuple[str, ...], Parameter(name="--set", help="NODE.PARAM=VALUE overrides a parameter. Repeatable.")
+    tuple[str, ...],
+    Parameter(name="--set", help="NODE.PARAM=VALUE overrides a parameter. Repeatable."),
 ]
 
 

@@ -44,4 +44,4 @@ def run(
         "record_topics": record_topics,
     }
     notes = ["This run keeps nothing: add --save or --record for that."] if keeps_nothing else []
-    execute(loaded, options, playing.stats, notes)  # type: ignore[arg-type]
+    execute(loaded, options, playing.stats, notes)

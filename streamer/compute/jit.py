@@ -26,13 +26,13 @@ _kernels: set[Any] = set()
 def kernel(function: Callable[..., Any]) -> Any:
     """A function that Python calls. It releases the GIL, and writes into arrays it is given."""
     # numba checks only the kernel's own file for changes, not those of its helpers or constants.
-    configured = numba.config.CACHE_DIR  # type: ignore[attr-defined]
-    root = configured or AppDirs("streamer", appauthor=False).user_cache_dir  # type: ignore[no-untyped-call]
-    numba.config.CACHE_DIR = str(Path(root, _digest(function.__module__)))  # type: ignore[attr-defined]
+    configured = numba.config.CACHE_DIR
+    root = configured or AppDirs("streamer", appauthor=False).user_cache_dir
+    numba.config.CACHE_DIR = str(Path(root, _digest(function.__module__)))
     try:
         compiled = numba.njit(cache=True, **_OPTIONS)(function)
     finally:
-        numba.config.CACHE_DIR = configured  # type: ignore[attr-defined]
+        numba.config.CACHE_DIR = configured
     _kernels.add(compiled)
     return compiled
 
@@ -45,7 +45,7 @@ def inline(function: Callable[..., Any]) -> Any:
 
 def given(array: Any, dtype: DTypeLike) -> np.ndarray:
     """A kernel's input in the one form that it is compiled for: contiguous, aligned, read-only."""
-    view = np.require(array, dtype, "CAE").view()
+    view = np.require(array, dtype, ["C", "A", "E"]).view()
     view.setflags(write=False)
     return view
 
@@ -64,7 +64,7 @@ def _digest(module: str) -> str:
         sources[name] = Path(path).read_text(encoding="utf-8")
         for imported, members in _IMPORT.findall(sources[name]):
             pending += [imported, *(f"{imported}.{each}" for each in re.findall(r"\w+", members))]
-    checked = numba.config.BOUNDSCHECK  # type: ignore[attr-defined]
+    checked = numba.config.BOUNDSCHECK
     return hashlib.sha256(repr((sorted(sources.items()), checked)).encode()).hexdigest()[:16]
 
 
@@ -77,4 +77,4 @@ class _Progress(event.Listener):
         pass
 
 
-event.register("numba:compile", _Progress())  # type: ignore[no-untyped-call]
+event.register("numba:compile", _Progress())

@@ -18,7 +18,7 @@ LANES = 16
 Lanes: TypeAlias = Any
 """For annotations, which only document: numba infers the types in a kernel."""
 
-Builder = ir.IRBuilder
+Builder: TypeAlias = ir.IRBuilder
 _I32 = ir.IntType(32)
 
 
@@ -38,6 +38,7 @@ class _Model(extending.models.PrimitiveModel):
 FLOATS = _Lanes(types.float32, ir.FloatType())
 INTEGERS = _Lanes(types.int32, _I32)
 MASK = _Lanes(types.boolean, ir.IntType(1))
+_WIDE = _Lanes(types.int64, ir.IntType(64))
 
 
 def _common(*operands: Any) -> _Lanes | None:
@@ -162,6 +163,15 @@ def _bits(builder: Builder, mask: Any) -> Any:
     return builder.zext(builder.bitcast(mask, ir.IntType(LANES)), ir.IntType(64))
 
 
+def _running_max(builder: Builder, lanes: Any) -> Any:
+    for step in (1, 2, 4, 8):
+        earlier = [max(lane - step, 0) for lane in range(LANES)]
+        other = builder.shuffle_vector(lanes, lanes, INTEGERS.llvm(earlier))
+        lanes = builder.select(builder.icmp_signed(">", other, lanes), other, lanes)
+    return lanes
+
+
+running_max = _conversion(INTEGERS, INTEGERS, _running_max)
 sqrt = _llvm_function("sqrt")
 floor = _llvm_function("floor")
 rint = _llvm_function("rint")
@@ -178,7 +188,9 @@ def spread(_: Any, number: Any) -> Any:
     """Lanes that all hold `number`."""
     lanes = MASK if isinstance(number, types.Boolean) else _common(number)
     assert lanes
-    return lanes(number), lambda ctx, builder, _, args: _spread(ctx, builder, args[0], number, lanes)
+    return lanes(number), lambda ctx, builder, _, args: _spread(
+        ctx, builder, args[0], number, lanes
+    )
 
 
 @extending.intrinsic
@@ -206,15 +218,15 @@ def where(_: Any, mask: Any, if_true: Any, if_false: Any) -> Any:
 
 
 @extending.intrinsic
-def pick(_: Any, condition: Any, if_true: Any, if_false: Any) -> Any:
-    """`where` for single integers, marked so that the compiler does not make a branch of it."""
+def compress(_: Any, mask: Any, lanes: Any) -> Any:
+    """The lanes where `mask` is true, moved to the front. The rest are undefined."""
 
     def lower(_: Any, builder: Builder, __: Any, arguments: Any) -> Any:
-        choice = builder.select(*arguments)
-        choice.set_metadata("unpredictable", builder.module.add_metadata([]))
-        return choice
+        name = f"llvm.experimental.vector.compress.v{LANES}i32"
+        rest = INTEGERS.llvm(ir.Undefined)
+        return _call(builder, name, INTEGERS.llvm, arguments[1], arguments[0], rest)
 
-    return types.int64(types.boolean, types.int64, types.int64), lower
+    return (INTEGERS(mask, lanes), lower) if (mask, lanes) == (MASK, INTEGERS) else None
 
 
 @extending.intrinsic
@@ -256,6 +268,10 @@ class _Access:
 
     def whole(self) -> Any:
         return self.builder.icmp_signed(">=", self.left, self.left.type(LANES))
+
+    def check_whole(self, context: Any) -> None:
+        if context.enable_boundscheck:
+            cgutils.do_boundscheck(context, self.builder, self.left.type(LANES - 1), self.left)
 
     def inside(self, context: Any) -> Any:
         left = _spread(context, self.builder, self.left, types.intp, INTEGERS)
@@ -299,8 +315,7 @@ def load_padded(_: Any, array: Any, index: Any) -> Any:
 
     def lower(context: Any, builder: Builder, signature: Any, arguments: Any) -> Any:
         at = _Access(context, builder, signature, arguments)
-        if context.enable_boundscheck:
-            cgutils.do_boundscheck(context, builder, at.left.type(LANES - 1), at.left)
+        at.check_whole(context)
         return at.widened(builder.load(at.address, align=1))
 
     lanes = _lanes_in(array, index)
@@ -325,6 +340,23 @@ def store(_: Any, array: Any, index: Any, value: Any) -> Any:
 
     if array.mutable and _lanes_in(array, index) == value:
         return types.none(array, index, value), lower
+    return None
+
+
+@extending.intrinsic
+def store_sum(_: Any, array: Any, index: Any, base: Any, offsets: Any) -> Any:
+    """Write `base + offsets` to an int64 row that is known to hold all the lanes."""
+
+    def lower(context: Any, builder: Builder, signature: Any, arguments: Any) -> None:
+        at = _Access(context, builder, signature, arguments)
+        at.check_whole(context)
+        bases = _spread(context, builder, arguments[2], base, _WIDE)
+        builder.store(
+            builder.add(bases, builder.sext(arguments[3], at.vector)), at.address, align=1
+        )
+
+    if array.mutable and array.dtype == types.int64 and array.layout == "C" and offsets == INTEGERS:
+        return types.none(array, index, base, offsets), lower
     return None
 
 

@@ -37,7 +37,9 @@ def log(x: Lanes) -> Lanes:
     biased = (bits_of(x) + ((127 << 23) - _BITS_OF_ROOT_HALF)) >> 23
     mantissa = from_bits(bits_of(x) - ((biased - 127) << 23))
     r = (mantissa - 1.0) / (mantissa + 1.0)
-    return to_float(biased - 127) * _LN_2 + r * ((0.41517903 * r * r + 0.66644072) * r * r + 2.0000008)
+    return to_float(biased - 127) * _LN_2 + r * (
+        (0.41517903 * r * r + 0.66644072) * r * r + 2.0000008
+    )
 
 
 @inline

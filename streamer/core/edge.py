@@ -136,7 +136,8 @@ class Edge:
 
     def close(self) -> None:
         self.closed = True
-        self.advance(END_OF_TIME)
+        self.horizon_ns = END_OF_TIME
+        self._consumer.wake()
 
     def abandon(self) -> None:
         """Count what is still queued as dropped, when the run ends early."""

@@ -1,5 +1,6 @@
 """Rules about files that every reader and writer shares."""
 
+import itertools
 import logging
 import os
 import re
@@ -35,7 +36,7 @@ def positions_in_series(paths: list[Path]) -> list[int]:
     such as timestamps, only give the order.
     """
     numbers = [(numbers_in(path.stem) or [0])[-1] for path in paths]
-    steps = [after - before for before, after in zip(numbers, numbers[1:], strict=False)]
+    steps = [after - before for before, after in itertools.pairwise(numbers)]
     if min(steps, default=0) != 1:
         return list(range(len(paths)))
     for path, step in zip(paths, steps, strict=False):

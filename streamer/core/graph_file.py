@@ -60,9 +60,11 @@ def _from_table(table: dict[str, Any]) -> Graph:
         if not isinstance(entry, dict) or not isinstance(entry.get("uses"), str):
             raise UsageError(f'[nodes.{name}] needs a line that says what it is: uses = "...".')
         if "process" in entry:
-            raise UsageError(f"[nodes.{name}] has `process`, but there are no worker processes yet.")
+            raise UsageError(
+                f"[nodes.{name}] has `process`, but there are no worker processes yet."
+            )
         feeds = entry.pop("from", None)
-        outputs = feeds.values() if isinstance(feeds, dict) else [feeds or ""]
+        outputs = feeds.values() if isinstance(feeds, dict) else ["" if feeds is None else feeds]
         if not all(isinstance(output, str) for output in outputs):
             raise UsageError(f'`from` in [nodes.{name}] must be "NODE.PORT" or a table of those.')
         graph.add(name, entry.pop("uses"), feeds, **entry)

@@ -52,7 +52,7 @@ class Driver(Configurable):
 
 
 def check_exists(location: str) -> None:
-    if location != SIMULATOR and "://" not in location and not os.path.exists(location):  # noqa: PTH110
+    if location != SIMULATOR and "://" not in location and not os.path.exists(location):
         raise UsageError(f"'{location}' does not exist.")
 
 

@@ -80,7 +80,7 @@ class Message(_Fields):
         return self if start_ns <= self.t_ns < stop_ns else None
 
     def validate(self) -> None:
-        """Raise ValueError if the fields contradict each other. Called on what comes from outside."""
+        """Raise ValueError if the fields contradict each other. Called on received ones."""
 
 
 # `header` is taken in saved files, and the other two are keywords of numpy.savez.

@@ -43,7 +43,7 @@ class NodeRunner(Runner):
                     self._report_time()
                 await self.for_input.sleep()
                 continue
-            message, size, born_ns = entry = inputs[port].take()
+            message, _, born_ns = entry = inputs[port].take()
             if not isinstance(message, accepted[port]):
                 raise UsageError(f"It takes {accepted[port].__name__}, not {message.type_name}.")
             # The edge is read now: the awaits below let it move on.

@@ -1,6 +1,5 @@
 """Parameters that are declared as annotated class attributes and checked by pydantic."""
 
-import functools
 import typing
 from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar, TypeVar, dataclass_transform
@@ -37,13 +36,13 @@ class Parameter:
 
     def checked(self, value: Any) -> Any:
         try:
-            return pydantic.TypeAdapter(self.annotation, config=_CONFIG).validate_python(value)
+            adapter = pydantic.TypeAdapter(self.annotation, config=_CONFIG)
+            return adapter.validate_python(value, strict=isinstance(value, bool))
         except pydantic.ValidationError as error:
             reason = error.errors()[0]["msg"]
             raise UsageError(f"Parameter '{self.name}' cannot be {value!r}. {reason}.") from None
 
 
-@functools.cache
 def parameters_of(cls: type) -> dict[str, Parameter]:
     return {
         name: Parameter(name, annotation, getattr(cls, name, REQUIRED))

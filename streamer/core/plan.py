@@ -17,7 +17,7 @@ class Feed(NamedTuple):
     """One output of one node."""
 
     node: str
-    index: int
+    position: int
     port: str
     carries: type[Message]
 

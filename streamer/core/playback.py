@@ -118,12 +118,12 @@ class Pacer:
         return (self._due_ns(message.t_ns, message.end_ns) - time.perf_counter_ns()) / 1e9
 
     def host_ns(self, message: Message) -> int:
-        now_ns = time.time_ns()
         if self._speed == math.inf:
-            return now_ns
-        return now_ns + self._due_ns(message.t_ns, message.t_ns) - time.perf_counter_ns()
+            return time.time_ns()
+        return self._due_ns(message.t_ns, message.t_ns) - self._started_ns + self._started_host_ns
 
     def _due_ns(self, first_ns: int, t_ns: int) -> int:
         if self._first_ns == UNSET:
-            self._first_ns, self._started_ns = first_ns, time.perf_counter_ns()
+            self._first_ns = first_ns
+            self._started_ns, self._started_host_ns = time.perf_counter_ns(), time.time_ns()
         return self._started_ns + round((t_ns - self._first_ns) / self._speed)

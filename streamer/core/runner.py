@@ -69,7 +69,7 @@ class Runner:
         """Close the node, after whatever call its thread is still in."""
         try:
             with self.blamed():
-                await self.in_thread(lambda: self._opened and self.node.close())
+                await self.in_thread(lambda: self.node.close() if self._opened else None)
         finally:
             self._thread.shutdown(wait=False)
 

@@ -76,7 +76,7 @@ class Run:
                     producer.for_room,
                     runner.for_input,
                 )
-                producer.outputs[feed.index].append(edge)
+                producer.outputs[feed.position].append(edge)
                 runner.inputs.append(edge)
                 self._edges.append(edge)
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from streamer.compute.buffers import BufferPool
 from streamer.compute.jit import given
+from streamer.compute.lanes import LANES
 from streamer.core.errors import UsageError, unknown
 from streamer.events import words as kernels
 from streamer.events.messages import LARGEST_SIDE, WORD_DTYPES, check_geometry
@@ -20,6 +21,12 @@ _KERNELS = {
 }
 _NO_CLOCK = -1
 _CARRIED = EVENTS  # The fields of the state before this one carry over from piece to piece.
+_LIMITS = (
+    4096,
+    LARGEST_SIDE,
+    2**52,
+    2,
+)  # Of the low time bits, the row, the base and the polarity.
 _POOL = BufferPool(spare=8)
 
 
@@ -92,7 +99,7 @@ class EventDecoder:
             all(type(each) is int for each in state)
             and _CARRIED <= len(state) < _CARRIED + self._word_bytes
             and _NO_CLOCK <= fields[0] < 2**52
-            and all(0 <= each < 2**52 for each in fields[1:])
+            and all(0 <= each < limit for each, limit in zip(fields[1:], _LIMITS, strict=True))
             and all(0 <= each < 256 for each in unfinished)
         ):
             raise UsageError(f"{state} is not the state of an {self.encoding} decoder.")
@@ -119,7 +126,7 @@ class EventDecoder:
             words = self._from_first_clock(words)
         count, decode = _KERNELS[self.encoding]
         event_count, trigger_count = count(words)
-        events = _event_columns(event_count + 1)
+        events = _event_columns(event_count + LANES)
         triggers = tuple(np.empty(trigger_count, dtype) for dtype in ("i8", "u1", "u1"))
         state, jumps = self._state, []
         state[EVENTS] = state[TRIGGERS] = 0

@@ -52,7 +52,7 @@ class _Packet(Message):
         kept = (self.t >= first_us) & (self.t < stop_us)
         later = Message.shifted(self, 1000 * (start_us - self.start_us))
         arrays = {name: array[kept] for name, array in self.arrays().items()}
-        return later.replace(start_us=start_us, end_us=end_us, **arrays)  # type: ignore[return-value]
+        return later.replace(start_us=start_us, end_us=end_us, **arrays)
 
     def _validate(self, *names: str) -> None:
         arrays = [vars(self)[name] for name in ("t", *names)]
@@ -148,7 +148,7 @@ class EventWords(Message):
             return None
         skipped_ns = max(0, 1000 * _ceil_us(start_ns) - self.t_ns)
         later = Message.shifted(self, skipped_ns)
-        return later.replace(span_ns=self.span_ns - skipped_ns, keep_ns=[start_ns, stop_ns])  # type: ignore[return-value]
+        return later.replace(span_ns=self.span_ns - skipped_ns, keep_ns=[start_ns, stop_ns])
 
     def validate(self) -> None:
         if not isinstance(self.data, np.ndarray) or self.data.dtype != np.uint8:

@@ -6,12 +6,9 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
-from streamer.core.errors import UsageError
 from streamer.core.message import UNSET
 from streamer.core.node import Node, Timing
 from streamer.events.messages import Events, Voxels
-
-_MOST_VOXELS = 2**28
 
 
 class Voxelise(Node):
@@ -60,11 +57,6 @@ class Voxelise(Node):
                 yield self._finished()
 
     def _begin(self, events: Events, start_us: int, end_us: int) -> Voxels:
-        if self.bins * events.height * events.width > _MOST_VOXELS:
-            raise UsageError(
-                f"{self.bins} bins of {events.width}×{events.height} pixels are over the limit of "
-                "1 GiB for a grid. Lower `bins`."
-            )
         grid = self._kernels.empty_grid(self.bins, events.height, events.width)
         self._covered_us = (max(start_us, events.start_us),) * 2
         self._open = Voxels(grid, start_us, end_us, 0, events.frame_id)

@@ -65,7 +65,9 @@ class Packetiser:
         self._events.add(events)
         self._triggers.add(triggers)
         if self._start_us is None:
-            firsts = [each.pieces[0][0][0] for each in (self._events, self._triggers) if each.pieces]
+            firsts = [
+                each.pieces[0][0][0] for each in (self._events, self._triggers) if each.pieces
+            ]
             # Until the clock has passed it, an earlier one of the other kind may still come.
             if firsts and min(firsts) < complete_us:
                 self._start_us = int(min(firsts))

@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 
 _LONGEST_HEADER = 2**16
 # Older headers just stop, and the first word may begin with "%". So a line must look like one.
-_LINE = re.compile(rb"% ([\t -~][\t -~\x80-\xff]*)?\r?\n")
+_LINE = re.compile(rb"(?:% ?\r?\n)*% ([\t -~][\t -~\x80-\xff]*)\r?\n")
 _EVT_VERSIONS = {"2.0": "EVT2", "2.1": "EVT21", "3.0": "EVT3"}
 _SYSTEMS = {
     **dict.fromkeys((21, 23, 25, 28, 29, 33, 34, 35, 41), ("EVT2", 640, 480)),
@@ -70,7 +70,7 @@ def _fields(start: bytes) -> tuple[dict[str, str], int]:
     size = 0
     while line := _LINE.match(start, size):
         size = line.end()
-        key, _, value = (line[1] or b"").decode(errors="replace").strip().partition(" ")
+        key, _, value = line[1].decode(errors="replace").strip().partition(" ")
         if key == "end" and not value:
             break
         fields[key.lower()] = value.strip()
@@ -83,7 +83,9 @@ def _interpreted(fields: dict[str, str], size: int) -> RawHeader:
     name, *options = fields.get("format", "").split(";")
     fields = fields | {key.strip(): value for key, _, value in (o.partition("=") for o in options)}
     if "geometry" in fields:
-        fields = dict(zip(("width", "height"), fields["geometry"].split("x"), strict=False)) | fields
+        fields = (
+            dict(zip(("width", "height"), fields["geometry"].split("x"), strict=False)) | fields
+        )
     encoding = name.strip().upper() or encoding
     if "evt" in fields and (not name or encoding in WORD_DTYPES):
         encoding = _EVT_VERSIONS.get(fields["evt"], f"EVT{fields['evt'].removesuffix('.0')}")

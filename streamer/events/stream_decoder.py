@@ -35,6 +35,7 @@ class StreamDecoder:
         self._frame_id = frame_id
         self._counts = counts
         self._words: EventWords | None = None
+        self._emitted = False
         self._owed_gaps: set[type] = set()
 
     @property
@@ -70,18 +71,19 @@ class StreamDecoder:
 
     def _break_off(self, last_us: int) -> Iterator[EventPorts]:
         yield from self._messages(self._packets.flush(last_us))
-        self._owed_gaps = {Events, Triggers}
+        self._owed_gaps = {Events, Triggers} if self._emitted else set()
 
     def _stamped(self, words: EventWords, decoded: Decoded, before_us: int) -> EventWords:
         """Give the words the span in which all that they hold must lie."""
         if not self.began:
-            before_us = int(min(each.t[0] for each in decoded[:2] if len(each.t)))  # type: ignore[attr-defined]
+            before_us = int(min(each.t[0] for each in decoded[:2] if len(each.t)))
         after_us = self._decoder.complete_us + 4096  # The low bits of any encoding's clock.
         latest_us = max([after_us, *(jump.last_us for jump in decoded.jumps)])
         return words.replace(t_ns=1000 * before_us, span_ns=1000 * max(0, latest_us - before_us))
 
     def _messages(self, packets: Iterator[Packet]) -> Iterator[EventPorts]:
         for start_us, end_us, (t, x, y, p), triggers in packets:
+            self._emitted = True
             events = Events(t, start_us, end_us, x, y, p, *self._decoder.size, self._frame_id)
             edges = Triggers(triggers.t, start_us, end_us, triggers.id, triggers.value)
             yield EventPorts(self._placed(events), self._placed(edges) if len(edges) else None)

@@ -10,6 +10,8 @@ from streamer.core.errors import UsageError
 
 log = logging.getLogger(__name__)
 
+MOST_VOXELS = 2**28
+_BLOCK = 512
 _POOL = BufferPool(spare=2)
 
 
@@ -28,8 +30,6 @@ def voxel_grid(
     of `window_us`, [start, end), and events outside it are left out. By default the bins run from
     the earliest event to the latest, and every event counts.
     """
-    if bins < 1:
-        raise UsageError(f"A voxel grid needs at least one bin, not {bins}.")
     columns = tuple(np.asarray(column) for column in (t, x, y, p))
     if any(each.dtype.kind not in "biu" or each.shape != (np.size(t),) for each in columns):
         raise UsageError("t, x, y and p must be arrays of integers, all of one length.")
@@ -45,6 +45,11 @@ def voxel_grid(
 
 
 def empty_grid(bins: int, height: int, width: int) -> np.ndarray:
+    if not (min(bins, height, width) > 0 and bins * height * width <= MOST_VOXELS):
+        raise UsageError(
+            f"A voxel grid cannot have {bins} bins of {width}×{height} pixels. It takes at least "
+            "one of each, and at most 1 GiB."
+        )
     grid = _POOL.empty((bins, height, width))
     grid.view(np.uint8).fill(0)  # On bytes this is memset.
     return grid
@@ -56,42 +61,52 @@ def accumulate(
     window_us: tuple[int, int],
     taken_us: tuple[int, int],
 ) -> tuple[int, int]:
-    """Add the events with times in `taken_us`. Returns how many were added, and how many outside."""
+    """Add the events with times in `taken_us`. Returns the number added, and outside."""
     t, x, y, p = (column.view() for column in columns)
     for column in (t, x, y, p):
         column.setflags(write=False)  # Or there would be a second kernel to compile.
     start_us, end_us = window_us
     bins_per_us = (len(grid) - 1) / max(end_us - start_us, 1)
-    return _accumulate(grid, t, x, y, p, start_us, bins_per_us, *taken_us)  # type: ignore[no-any-return]
+    scratch = (np.empty(_BLOCK, np.uint32), np.empty((2, _BLOCK), np.float32))
+    cells = grid.reshape(-1)
+    return _accumulate(cells, grid.shape, t, x, y, p, start_us, bins_per_us, taken_us, *scratch)
 
 
 @kernel
 def _accumulate(
-    grid: np.ndarray,
+    cells: np.ndarray,
+    shape: tuple[int, int, int],
     t: np.ndarray,
     x: np.ndarray,
     y: np.ndarray,
     p: np.ndarray,
     start_us: int,
     bins_per_us: float,
-    from_us: int,
-    until_us: int,
+    taken_us: tuple[int, int],
+    places: np.ndarray,
+    shares: np.ndarray,
 ) -> tuple[int, int]:
-    bins, height, width = grid.shape
-    added = outside = 0
-    for i in range(len(t)):
-        t_us = np.int64(t[i])
-        if not from_us <= t_us < until_us:
-            continue
-        row, column = np.uint64(y[i]), np.uint64(x[i])  # A negative one becomes huge.
-        if row >= np.uint64(height) or column >= np.uint64(width):
-            outside += 1
-            continue
-        position = np.float32(max(t_us - start_us, 0) * bins_per_us)
-        before = min(np.int64(position), bins - 1)
-        sign = np.float32(2 * np.int64(p[i] > 0) - 1)
-        share = sign * (position - np.float32(before))
-        grid[np.uint64(before), row, column] += sign - share
-        grid[np.uint64(min(before + 1, bins - 1)), row, column] += share
-        added += 1
-    return added, outside
+    """The arithmetic is apart from the sums, so that it vectorises and many cells load at once."""
+    bins, height, width = shape
+    to_next_bin = np.uint32(height * width if bins > 1 else 0)
+    added = taken = np.int64(0)
+    for first in range(0, len(t), _BLOCK):
+        count = min(_BLOCK, len(t) - first)
+        added_before = added
+        for i in range(count):
+            event = np.uint64(first + i)
+            t_us, row, column = np.int64(t[event]), np.int64(y[event]), np.int64(x[event])
+            in_time = (taken_us[0] <= t_us) & (t_us < taken_us[1])
+            counts = in_time & (row >= 0) & (row < height) & (column >= 0) & (column < width)
+            position = np.float32(min(np.maximum(t_us - start_us, 0) * bins_per_us, bins - 1))
+            before = max(min(np.int32(position), np.int32(bins - 2)), np.int32(0))
+            sign = np.float32((1 if p[event] > 0 else -1) if counts else 0)
+            places[i] = (before * height + row) * width + column if counts else 0
+            shares[1, i] = later = sign * (position - np.float32(before))
+            shares[0, i] = sign - later
+            added += counts
+            taken += in_time
+        for i in range(count if added > added_before else 0):
+            cells[places[i]] += shares[0, i]
+            cells[np.uint32(places[i] + to_next_bin)] += shares[1, i]
+    return int(added), int(taken - added)

@@ -1,8 +1,8 @@
 """Kernels that decode Prophesee's EVT3, EVT2 and EVT2.1 words.
 
 The kind of the next word cannot be predicted, and a missed branch costs as much as five words.
-So the common kinds are decoded without branches: every word writes an event, and the write only
-counts if the word was one. The outputs need one spare element for that.
+So runs of the common kinds are decoded sixteen at a time, with no branch: each word becomes an
+event, and those that are none are squeezed out. The outputs need sixteen spare elements for that.
 
 Each kernel returns how many words it used. It stops early, after the word, where the clock jumps.
 """
@@ -10,7 +10,21 @@ Each kernel returns how many words it used. It stops early, after the word, wher
 import numpy as np
 
 from streamer.compute.jit import inline, kernel
-from streamer.compute.lanes import count_ones, pick, trailing_zeros
+from streamer.compute.lanes import (
+    LANES,
+    Lanes,
+    compress,
+    count_ones,
+    lane_numbers,
+    lane_value,
+    load,
+    mask_bits,
+    running_max,
+    store,
+    store_sum,
+    trailing_zeros,
+    where,
+)
 
 # The fields of a decoder's state. HIGH_US is the clock without its low bits, with wraps undone.
 HIGH_US, LOW_US, ROW, BASE_X, POLARITY, EVENTS, TRIGGERS, BEFORE_JUMP_US = range(8)
@@ -40,19 +54,46 @@ def _jumps(high_us: int, next_us: int) -> bool:
 
 
 @inline
-def _write(events: Columns, n: int, t_us: int, x: int, y: int, polarity: int) -> None:
-    at = np.uint64(n)  # Unsigned, or numba would test for an index from the end.
-    events[0][at], events[1][at], events[2][at], events[3][at] = t_us, x, y, polarity
+def _run_length(uncommon: Lanes, left: int) -> int:
+    """How many words come before the first uncommon one."""
+    return min(trailing_zeros(mask_bits(uncommon) | 1 << LANES), left)
+
+
+@inline
+def _latest(sets: Lanes, values: Lanes, before: int) -> Lanes:
+    """For each word, the 12-bit value of the latest word that sets one."""
+    return running_max(where(sets, (lane_numbers() + 1) << 12 | values, before)) & 0xFFF
+
+
+@inline
+def _write_lanes(
+    events: Columns, n: int, kept: Lanes, high_us: int, low_us: Lanes, x: Lanes, y: Lanes, p: Lanes
+) -> int:
+    packed = compress(kept, p << 22 | y << 11 | x)
+    store_sum(events[0], (n,), high_us, compress(kept, low_us))
+    store(events[1], (n,), packed & 0x7FF)
+    store(events[2], (n,), (packed >> 11) & 0x7FF)
+    store(events[3], (n,), packed >> 22)
+    return n + count_ones(mask_bits(kept))
 
 
 @inline
 def _write_mask(
-    events: Columns, n: int, mask: int, t_us: int, x: int, y: int, polarity: int, size: Columns
+    events: Columns,
+    n: int,
+    mask: int,
+    t_us: int,
+    x: int,
+    y: int,
+    polarity: int,
+    size: tuple[int, int],
 ) -> int:
     if y < size[1] and x < size[0]:
         mask &= (1 << min(size[0] - x, 32)) - 1
         while mask:
-            _write(events, n, t_us, x + trailing_zeros(mask), y, polarity)
+            at = np.uint64(n)  # Unsigned, or numba would test for an index from the end.
+            events[0][at], events[1][at] = t_us, x + trailing_zeros(mask)
+            events[2][at], events[3][at] = y, polarity
             mask &= mask - 1
             n += 1
     return n
@@ -84,43 +125,69 @@ def count_evt3(words: np.ndarray) -> tuple[int, int]:
     return events, triggers
 
 
+@inline
+def _evt3_vectors(
+    words: np.ndarray,
+    i: int,
+    state: np.ndarray,
+    size: tuple[int, int],
+    events: Columns,
+    n: int,
+    t_us: int,
+    y: int,
+) -> tuple[int, int]:
+    """Decode a run of base and mask words. Returns the next word and the next event."""
+    x, polarity = state[BASE_X], state[POLARITY]
+    while i < len(words) and EVT3_BASE <= words[i] >> 12 <= EVT3_MASK_8:
+        word = np.int64(words[i])
+        i += 1
+        if word >> 12 == EVT3_BASE:
+            x, polarity = word & 0x7FF, (word >> 11) & 1
+        else:
+            length = 12 if word >> 12 == EVT3_MASK_12 else 8
+            n = _write_mask(events, n, word & ((1 << length) - 1), t_us, x, y, polarity, size)
+            x += length
+    state[BASE_X], state[POLARITY] = x, polarity
+    return i, n
+
+
 @kernel
 def decode_evt3(
-    words: np.ndarray, state: np.ndarray, size: Columns, events: Columns, triggers: Columns
+    words: np.ndarray, state: np.ndarray, size: tuple[int, int], events: Columns, triggers: Columns
 ) -> int:
-    width, height = size
-    high_us, y, n = state[HIGH_US], state[ROW], state[EVENTS]
-    t_us = high_us + state[LOW_US]
-    same_high = (TIME_HIGH << 12) | ((high_us >> 12) & 0xFFF)
-    uncommon = (1 << EVT3_BASE) | (1 << EVT3_MASK_12) | (1 << EVT3_MASK_8) | (1 << TRIGGER)
-    used = len(words)
-    for i in range(len(words)):
+    high_us, low_us, y, n = state[HIGH_US], state[LOW_US], state[ROW], state[EVENTS]
+    i = 0
+    while i < len(words) and state[BEFORE_JUMP_US] == NO_JUMP:
+        lanes = load(words, (i,))
+        kinds, x = lanes >> 12, lanes & 0x7FF
+        new_high = (kinds == TIME_HIGH) & (lanes & 0xFFF != (high_us >> 12) & 0xFFF)
+        vector = (kinds >= EVT3_BASE) & (kinds <= EVT3_MASK_8)
+        run = _run_length(new_high | vector | (kinds == TRIGGER), len(words) - i)
+        in_run = lane_numbers() < run
+        rows = _latest(in_run & (kinds == EVT3_ROW), x, y)
+        lows_us = _latest(in_run & (kinds == EVT3_TIME_LOW), lanes & 0xFFF, low_us)
+        kept = in_run & (kinds == EVT3_EVENT) & (x < size[0]) & (rows < size[1])
+        n = _write_lanes(events, n, kept, high_us, lows_us, x, rows, (lanes >> 11) & 1)
+        y, low_us = np.int64(lane_value(rows, LANES - 1)), np.int64(lane_value(lows_us, LANES - 1))
+        if run == LANES:  # A constant step lets the processor start on the next words early.
+            i += LANES
+            continue
+        i += run
+        if i == len(words):
+            break
         word = np.int64(words[i])
-        kind, x = word >> 12, word & 0x7FF
-        if ((uncommon | (np.int64(word != same_high) << TIME_HIGH)) >> kind) & 1 == 0:
-            y = pick(kind == EVT3_ROW, x, y)
-            t_us = pick(kind == EVT3_TIME_LOW, high_us + (word & 0xFFF), t_us)
-            _write(events, n, t_us, x, y, (word >> 11) & 1)
-            n += (kind == EVT3_EVENT) & (x < width) & (y < height)
-        elif kind == EVT3_BASE:
-            state[BASE_X], state[POLARITY] = x, (word >> 11) & 1
-        elif kind <= EVT3_MASK_8:
-            length = 12 if kind == EVT3_MASK_12 else 8
-            mask = word & ((1 << length) - 1)
-            n = _write_mask(events, n, mask, t_us, state[BASE_X], y, state[POLARITY], size)
-            state[BASE_X] += length
-        elif kind == TRIGGER:
-            _write_trigger(triggers, state, t_us, word, 0xF)
+        if word >> 12 == TRIGGER:
+            _write_trigger(triggers, state, high_us + low_us, word, 0xF)
+            i += 1
+        elif word >> 12 == TIME_HIGH:
+            next_us = _next_high_us(high_us, word & 0xFFF, 12, 12)
+            if _jumps(high_us, next_us):
+                state[BEFORE_JUMP_US] = high_us + low_us
+            high_us, low_us, i = next_us, 0, i + 1
         else:
-            before_us, next_us = t_us, _next_high_us(high_us, word & 0xFFF, 12, 12)
-            jumps = _jumps(high_us, next_us)
-            t_us = high_us = next_us
-            same_high = word
-            if jumps:
-                state[BEFORE_JUMP_US], used = before_us, i + 1
-                break
-    state[HIGH_US], state[LOW_US], state[ROW], state[EVENTS] = high_us, t_us - high_us, y, n
-    return used
+            i, n = _evt3_vectors(words, i, state, size, events, n, high_us + low_us, y)
+    state[HIGH_US], state[LOW_US], state[ROW], state[EVENTS] = high_us, low_us, y, n
+    return i
 
 
 @inline
@@ -154,22 +221,27 @@ def count_evt2(words: np.ndarray) -> tuple[int, int]:
 
 @kernel
 def decode_evt2(
-    words: np.ndarray, state: np.ndarray, size: Columns, events: Columns, triggers: Columns
+    words: np.ndarray, state: np.ndarray, size: tuple[int, int], events: Columns, triggers: Columns
 ) -> int:
-    high_us, n, used = state[HIGH_US], state[EVENTS], len(words)
-    for i in range(len(words)):
-        word = np.int64(words[i])
-        if word >> 28 <= 1:
-            low_us, x, y = _evt2_fields(word)
-            _write(events, n, high_us + low_us, x, y, word >> 28)
-            n += (x < size[0]) & (y < size[1])
-        elif _evt2_other(state, triggers, word):
-            used = i + 1
-            break
-        else:
-            high_us = state[HIGH_US]
+    i, n = 0, state[EVENTS]
+    while i < len(words):
+        lanes = load(words, (i,))
+        kinds, high_us = lanes >> 28, state[HIGH_US]
+        new_high = (kinds == TIME_HIGH) & (lanes & 0xFFFFFFF != (high_us >> 6) & 0xFFFFFFF)
+        run = _run_length(new_high | (kinds == TRIGGER), len(words) - i)
+        low_us, x, y = _evt2_fields(lanes)
+        kept = (lane_numbers() < run) & (kinds <= 1) & (x < size[0]) & (y < size[1])
+        n = _write_lanes(events, n, kept, high_us, low_us, x, y, kinds & 1)
+        if run == LANES:
+            i += LANES
+            continue
+        i += run
+        if i < len(words):
+            i += 1
+            if _evt2_other(state, triggers, np.int64(words[i - 1])):
+                break
     state[EVENTS] = n
-    return used
+    return i
 
 
 @kernel
@@ -184,7 +256,7 @@ def count_evt21(words: np.ndarray) -> tuple[int, int]:
 
 @kernel
 def decode_evt21(
-    words: np.ndarray, state: np.ndarray, size: Columns, events: Columns, triggers: Columns
+    words: np.ndarray, state: np.ndarray, size: tuple[int, int], events: Columns, triggers: Columns
 ) -> int:
     n, used = state[EVENTS], len(words)
     for i in range(len(words)):

@@ -129,8 +129,8 @@ def unwrap_kde(
     """
     if np.ndim(phase_rad) != 3 or len(phase_rad) != len(frequencies_hz):
         raise UsageError(
-            f"{len(frequencies_hz)} frequencies need phases of shape ({len(frequencies_hz)}, H, W), "
-            f"not {np.shape(phase_rad)}."
+            f"{len(frequencies_hz)} frequencies need phases of shape "
+            f"({len(frequencies_hz)}, H, W), not {np.shape(phase_rad)}."
         )
     unwrapper = KdeUnwrapper(Hypotheses(frequencies_hz), KdeSettings(**settings))
     known = np.isfinite(phase_rad)

@@ -17,7 +17,9 @@ class KdeSettings(Configurable):
     ] = 5
     kernel_scale: Annotated[
         Tunable[float],
-        Field(ge=1e-3, le=1e3, description="KDE: the kernel's deviation h, in turns of mean phase."),
+        Field(
+            ge=1e-3, le=1e3, description="KDE: the kernel's deviation h, in turns of mean phase."
+        ),
     ] = 0.0239282226563**0.5
     hypotheses: Annotated[
         Tunable[int], Field(ge=1, le=MOST_KEPT, description="KDE: how many to keep for each pixel.")

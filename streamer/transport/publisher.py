@@ -1,6 +1,7 @@
 """Publishes topics on a ZeroMQ socket."""
 
 import asyncio
+import contextlib
 import logging
 import socket
 import threading
@@ -14,6 +15,7 @@ from streamer.core.node import Node
 from streamer.core.output import Output
 from streamer.core.plan import Plan
 from streamer.transport import wire
+from streamer.transport.delivery import Connections
 
 log = logging.getLogger(__name__)
 
@@ -39,6 +41,7 @@ class Publisher(Output):
         self._wait_for = wait_for
         self._lossless = wait_for > 0
         self._subscriptions = 0
+        self._descriptors: set[int] = set()
         self._queue_messages = _QUEUE_MESSAGES
         self._topics: list[_Topic] = []
         self._opened = False
@@ -66,7 +69,7 @@ class Publisher(Output):
                 if error.errno == zmq.EADDRINUSE
                 else f"An endpoint looks like {DEFAULT_ENDPOINT} or ipc:///tmp/streamer."
             )
-            reason = zmq.strerror(error.errno)
+            reason = zmq.strerror(error.errno or 0)
             raise UsageError(f"Cannot publish on {self.endpoint}: {reason}. {advice}") from None
         self.endpoint = self._socket.getsockopt_string(zmq.LAST_ENDPOINT)
 
@@ -85,7 +88,11 @@ class Publisher(Output):
 
     def _read_subscriptions(self) -> int:
         while self._socket.getsockopt(zmq.EVENTS) & zmq.POLLIN.value:  # type: ignore[operator]
-            self._subscriptions += self._socket.recv().startswith(b"\x01")
+            frame = self._socket.recv(copy=False)
+            if frame.bytes.startswith(b"\x01"):
+                self._subscriptions += 1
+                with contextlib.suppress(zmq.ZMQError):  # An inproc subscriber has no descriptor.
+                    self._descriptors.add(int(frame.get(zmq.SRCFD)))
             # A new connection starts with the limit that the socket had when it was bound.
             self._socket.setsockopt(zmq.SNDHWM, self._queue_messages)
         return self._subscriptions
@@ -111,12 +118,18 @@ class Publisher(Output):
             if self._opened:
                 await self._end_topics()
         finally:
-            waits = self._lossless and not self._interrupted
-            self._socket.close(linger=-1 if waits else 100)
-            # Terminating blocks until the queues are empty, and nothing can cut that short.
-            terminating = threading.Thread(target=self._context.term, daemon=True)
-            terminating.start()
-            while terminating.is_alive() and not (waits and self._interrupted):
+            await self._release(waits=self._lossless and not self._interrupted)
+
+    async def _release(self, waits: bool) -> None:
+        connections = Connections(self.endpoint, self._descriptors if waits else ())
+        self._socket.close(linger=-1 if waits else 100)
+        # Terminating blocks until the queues are empty, and nothing can cut that short.
+        terminating = threading.Thread(target=self._context.term, daemon=True)
+        terminating.start()
+        with contextlib.closing(connections):
+            while terminating.is_alive() or not connections.all_read():
+                if waits and self._interrupted:
+                    return
                 await asyncio.sleep(_POLL_S)
 
     async def _end_topics(self) -> None:

@@ -126,7 +126,7 @@ class Recorder(Output):
                 losses = {each.topic: str(each.lost) for each in self._channels if each.lost}
                 if losses:
                     writer.add_metadata(f"{METADATA_NAME}.lost", losses)
-                writer.finish()  # type: ignore[no-untyped-call]
+                writer.finish()
         except Exception as error:
             with self._changed:
                 self._error = error
@@ -142,7 +142,7 @@ class Recorder(Output):
         writer.add_metadata(METADATA_NAME, {"version": str(VERSION), "graph": graph})
         for channel in self._channels:
             channel.id = writer.register_channel(channel.topic, ENCODING, 0, channel.metadata)
-        writer.flush()  # type: ignore[no-untyped-call]
+        writer.flush()
         return writer
 
     def _write_one(self, writer: Writer, timeout_s: float) -> None:

@@ -46,11 +46,10 @@ class Subscriber:
             self._socket.subscribe(topic)
         try:
             self._socket.connect(endpoint)
-        except zmq.ZMQError as error:
+        except zmq.ZMQError:
             self.close()
             raise UsageError(
-                f"Cannot subscribe to {endpoint}: {zmq.strerror(error.errno)}. An endpoint looks "
-                f"like {DEFAULT_ENDPOINT}."
+                f"Cannot subscribe to {endpoint}. An endpoint looks like {DEFAULT_ENDPOINT}."
             ) from None
 
     def __enter__(self) -> Self:

@@ -1,7 +1,6 @@
 """Wire format, version 1: a msgpack header, then one frame for each array."""
 
 import dataclasses
-import functools
 import math
 import re
 from collections.abc import Sequence
@@ -134,6 +133,5 @@ def _message(type_name: str, fields: dict[str, Any]) -> Message:
     return message
 
 
-@functools.cache
 def _required_fields(cls: type[Message]) -> set[str]:
     return {each.name for each in dataclasses.fields(cls) if each.default is dataclasses.MISSING}

@@ -66,7 +66,9 @@ class Pixels:
         """The keys of the events in the STEP_US from `start_us`, unsorted."""
         view = self._scene.at((start_us + STEP_US) / 1e6)
         timing = (start_us, self._resolution_us)
-        return self._keys[: _expose(*view, self._levels, self._threshold, *timing, self._keys)].copy()
+        return self._keys[
+            : _expose(*view, self._levels, self._threshold, *timing, self._keys)
+        ].copy()
 
 
 @inline
@@ -119,7 +121,7 @@ def _fire(
     keys: np.ndarray,
     n: int,
 ) -> int:
-    """Write an event for each threshold crossed, at the time at which a straight line crosses it."""
+    """Write an event for each threshold crossed, at the time when a straight line crosses it."""
     while firing:
         lane = trailing_zeros(firing)
         firing &= firing - 1

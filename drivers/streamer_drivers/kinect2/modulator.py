@@ -3,7 +3,17 @@
 import numpy as np
 
 from streamer.compute.jit import given, inline, kernel
-from streamer.compute.lanes import LANES, Lanes, bits_of, load_padded, rint, sqrt, store, truncate, where
+from streamer.compute.lanes import (
+    LANES,
+    Lanes,
+    bits_of,
+    load_padded,
+    rint,
+    sqrt,
+    store,
+    truncate,
+    where,
+)
 from streamer.compute.maths import cos_turns
 from streamer.tof.kinect2 import sensor, tables
 from streamer.tof.kinect2.demodulation import column_of_slot, stored_row
@@ -78,7 +88,7 @@ def _code(sample: Lanes) -> Lanes:
 def _pack_row(codes: np.ndarray, words: np.ndarray) -> None:
     for quarter in range(4):
         for group in range(WIDTH // 4 // 32):
-            first_word, bits = 11 * (4 * quarter + group), 0
+            first_word, bits = 11 * (4 * quarter + group), np.int64(0)
             for code in range(32):
                 shift = 11 * code % 32
                 bits |= np.int64(codes[column_of_slot(quarter, 32 * group + code)]) << shift

@@ -74,7 +74,9 @@ def render(
                 hit = _sphere(spheres[index], ray, 1.0 + off_axis, hit)
             z, reflected = hit
             place = (ray[0] + 0.7 * ray[1] + 0.4 * ray[2]) * z
-            pattern = 0.85 + 0.15 * cos_turns(2 * (place + pose[0, 3] + 0.7 * pose[1, 3] + 0.4 * pose[2, 3]))
+            pattern = 0.85 + 0.15 * cos_turns(
+                2 * (place + pose[0, 3] + 0.7 * pose[1, 3] + 0.4 * pose[2, 3])
+            )
             light = _WHITE_AT_1_M / (1.0 + off_axis * (1 / _HALF_LIGHT_TAN_SQUARED))
             falloff = z * z * (1.0 + off_axis) * sqrt(1.0 + off_axis)
             store(depth, (row, column), z)

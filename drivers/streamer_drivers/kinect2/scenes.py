@@ -41,7 +41,9 @@ def _table(x0: float, z0: float, x1: float, z1: float, top: float) -> list[tuple
     return [(x0, top - 0.04, z0, x1, top, z1, 0.55), *legs]
 
 
-def _scene(boxes: list[tuple[float, ...]], spheres: list[tuple[float, ...]], *travel_m: float) -> Scene:
+def _scene(
+    boxes: list[tuple[float, ...]], spheres: list[tuple[float, ...]], *travel_m: float
+) -> Scene:
     x, y, z = travel_m
     return Scene(np.array(boxes, np.float32), np.array(spheres, np.float32), (x, y, z))
 
@@ -66,11 +68,14 @@ SCENES = {
         [
             (-3.0, -2.2, -3.0, 3.0, 1.2, 16.0, 0.6),
             *[(x, -2.2, z, x + 0.4, 1.2, z + 0.4, 0.7) for x in (-2.4, 2.0) for z in (4, 8, 12)],
-            *[(x, -0.9, z, x + 0.05, 1.2, z + 0.05, 0.6) for x, z in [(-0.8, 3), (0.5, 6), (-0.3, 9)]],
+            *[
+                (x, -0.9, z, x + 0.05, 1.2, z + 0.05, 0.6)
+                for x, z in [(-0.8, 3), (0.5, 6), (-0.3, 9)]
+            ],
             (0.9, 0.75, 4.5, 1.5, 1.2, 6.5, 0.3),  # A bench.
             (-1.5, 0.0, 10.0, -0.6, 1.2, 10.8, 0.8),  # A crate.
             (-0.6, -1.0, 15.9, 0.6, 1.2, 16.0, 0.2),  # A dark door.
-            (-2.3, -0.3, 3.98, -2.1, -0.1, 4.0, 60.0),  # A reflector, which saturates.
+            (-2.3, -0.3, 3.98, -2.1, -0.1, 4.0, 1000.0),  # A reflector, which saturates.
         ],
         [(0.9, 0.8, 13.0, 0.4, 0.8)],
         *(0.4, 0.08, 1.5),

@@ -51,7 +51,9 @@ class KinectDecoder:
         self._variance, self._fused = aligned_zeros((2, HEIGHT, WIDTH))
         self._smooth = aligned_zeros((HEIGHT, WIDTH), np.uint8)
         self._unfiltered = aligned_zeros((HEIGHT, 2, WIDTH + 2 * LANES))
-        self._kde = KdeUnwrapper(Hypotheses(sensor.FREQUENCIES_HZ, _RESIDUAL_WEIGHTS), self.settings)
+        self._kde = KdeUnwrapper(
+            Hypotheses(sensor.FREQUENCIES_HZ, _RESIDUAL_WEIGHTS), self.settings
+        )
         self._pool = BufferPool()
         self.calibrate(p0, ir)
 

@@ -18,7 +18,9 @@ _QUARTER = WIDTH // 4
 def rotations(offsets_rad: np.ndarray) -> np.ndarray:
     """gain × exp(-i offset), as (H, frequency, real and imaginary, W)."""
     gains = np.array(GAINS, np.float32)[:, None, None]
-    return np.stack([gains * np.cos(offsets_rad), -gains * np.sin(offsets_rad)]).transpose(2, 1, 0, 3)
+    return np.stack([gains * np.cos(offsets_rad), -gains * np.sin(offsets_rad)]).transpose(
+        2, 1, 0, 3
+    )
 
 
 @inline
@@ -51,10 +53,7 @@ def _unpack_row(words: np.ndarray, values: np.ndarray, samples: np.ndarray) -> N
 @inline
 def _phasor(m0: Lanes, m1: Lanes, m2: Lanes) -> tuple[Lanes, Lanes]:
     """The sum of m_j exp(-i j 120°)."""
-    re, im = m0 - 0.5 * (m1 + m2), _SIN_120_DEGREES * (m2 - m1)
-    # Only three zeros may give exactly zero, which the bilateral filter takes for no data. Three
-    # equal samples are common in the dark, and libfreenect2 is left with a rounding error there.
-    return where((re == 0.0) & (im == 0.0), 1e-7 * m0, re), im
+    return m0 - 0.5 * (m1 + m2), _SIN_120_DEGREES * (m2 - m1)
 
 
 @kernel
@@ -88,6 +87,9 @@ def demodulate(
                 re, im = a * c - b * d, a * d + b * c
                 size = magnitude(re, im)
                 per_size = 1.0 / max(size, 1e-30)
+                # Three equal samples are common in the dark. They have no direction, but only
+                # three zeros mean no data, which is how libfreenect2's rounding leaves it.
+                size = max(size, 1e-7 * abs(m0))
                 store(phasors, (y, f, 0, LANES + x), re * per_size)
                 store(phasors, (y, f, 1, LANES + x), im * per_size)
                 store(phasors, (y, f, 2, LANES + x), where(saturated, 0.0, size))

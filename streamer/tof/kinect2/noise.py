@@ -5,7 +5,16 @@ import math
 import numpy as np
 
 from streamer.compute.jit import inline, kernel
-from streamer.compute.lanes import LANES, Lanes, lane_numbers, load_padded, spread, sqrt, store, where
+from streamer.compute.lanes import (
+    LANES,
+    Lanes,
+    lane_numbers,
+    load_padded,
+    spread,
+    sqrt,
+    store,
+    where,
+)
 from streamer.compute.maths import angle_turns
 from streamer.tof.kinect2.sensor import MAX_IR, WIDTH
 
