@@ -97,6 +97,7 @@ def standard(c, edge_ok, ir):
 
 def kde(
     c,
+    saturated,
     ir,
     radius=5,
     kernel_scale=0.0239282226563**0.5,
@@ -128,6 +129,7 @@ def kde(
     weight = np.exp(-np.take_along_axis(cost, kept, axis=0) / (2 * unwrapping_scale))
     weight *= np.exp(-(np.maximum(sigma, 0.001) ** 2).sum(axis=0) / (2 * phase_scale))
     weight *= (a.sum(axis=0) < 26214) & (fused <= 9 * max_m / 18.75)
+    weight *= ~saturated
     weight[:, 0] = weight[:, :, [0, -1]] = 0
     votes, support = 0, 0
     for dy, dx, (other, other_weight) in shifts(np.array([fused, weight]), radius):
@@ -137,7 +139,7 @@ def kde(
         )
         support += spatial.sum(axis=0)
     density = votes / np.maximum(0.5, support)
-    density[..., [0, -1]] = 0
+    density[..., [0, -1]] = density[:, saturated] = 0
     z = depth_mm(np.take_along_axis(fused, density.argmax(axis=0)[None], axis=0)[0], ir)
     confidence = density.max(axis=0)
     return z * ((confidence >= 0.5) & (z >= 500) & (z <= 1000 * max_m)), confidence

@@ -33,7 +33,7 @@ class Runner:
         self.for_input = Sleeper(activity)
         self.for_room = Sleeper(activity)
         self.reports_time = reports_time
-        self.emitted = 0
+        self.emitted = [0] * len(self.outputs)
         self.busy_ns = 0
         self.latencies_ns: deque[int] = deque(maxlen=_LATENCY_SAMPLES)
         self.changes: deque[tuple[str, Any]] = deque()
@@ -108,7 +108,7 @@ class Runner:
 
     def offer(self, port: int, entry: Entry) -> bool:
         """Put a message on each edge of a port. Returns True if `make_room` must follow."""
-        self.emitted += 1
+        self.emitted[port] += 1
         crowded = False
         for edge in self.outputs[port]:
             crowded |= edge.put(entry)
@@ -133,13 +133,14 @@ class Runner:
 
     def statistics(self, elapsed_s: float) -> NodeStatistics:
         received = sum(edge.delivered for edge in self.inputs)
+        emitted = max(self.emitted, default=0)
         latencies = np.array(self.latencies_ns.copy()) / 1e6
         median, p99 = np.percentile(latencies, [50, 99]).tolist() if len(latencies) else [None] * 2
         return NodeStatistics(
             name=self.step.name,
             received=received,
-            emitted=self.emitted,
-            rate_hz=(self.emitted if self.outputs else received) / elapsed_s if elapsed_s else 0.0,
+            emitted=emitted,
+            rate_hz=(emitted if self.outputs else received) / elapsed_s if elapsed_s else 0.0,
             busy_s=self.busy_ns / 1e9,
             latency_median_ms=median,
             latency_p99_ms=p99,

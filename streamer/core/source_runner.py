@@ -89,7 +89,7 @@ class SourceRunner(Runner):
                 await asyncio.sleep(min(wait_s, 0.1))
             if self._put(port, (message, seal(message), perf_counter_ns())):
                 await self.make_room(port)
-            elif not self.emitted % _MESSAGES_PER_TURN:
+            elif not self.emitted[port] % _MESSAGES_PER_TURN:
                 await asyncio.sleep(0)
 
     async def _run_threaded(self) -> None:

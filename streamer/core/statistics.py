@@ -23,6 +23,7 @@ class NodeStatistics:
     name: str
     received: int
     emitted: int
+    """On its busiest output."""
     rate_hz: float
     """Messages emitted per second of the run, or received if the node has no output."""
     busy_s: float

@@ -76,7 +76,7 @@ class KdeUnwrapper:
         """Fill `fused` and `confidence`, both float32 (H, W), whatever the confidence is.
 
         `turns` (frequencies, H, W) holds the phases, from 0 to 1. `variance` (H, W) is the sum of
-        their variances in rad², and is infinite where a pixel must not vote. The fused phase is
+        their variances in rad², and is not finite where a pixel has no vote. The fused phase is
         the mean of the unwrapped phases in turns, and hypotheses past `max_fused` do not vote.
         """
         settings, (height, width) = self.settings, variance.shape

@@ -58,11 +58,18 @@ def test_the_standard_method_matches_its_twin(hall):
     ],
 )
 def test_kde_matches_its_twin(hall, settings):
-    raw, *_, filtered, _ = hall
+    raw, phasors, ir, filtered, _ = hall
+    saturated = (ir == 65535) & (phasors == 0).any(axis=0)
     images = KinectDecoder(raw.p0, SKEWED, **settings).decode(raw.packet.tobytes())
-    depth_mm, confidence = twin.kde(filtered, SKEWED, **settings)
+    depth_mm, confidence = twin.kde(filtered, saturated, SKEWED, **settings)
     assert agreement(images.depth, depth_mm).mean() > 0.9995
     assert np.percentile(np.abs(images.confidence[:, ::-1] - confidence), 99.5) < 1e-3
+
+
+def test_a_saturated_reflector_gets_no_depth(hall):
+    raw, _, ir, *_ = hall
+    depth = KinectDecoder(raw.p0, raw.ir).decode(raw.packet).depth
+    assert np.isnan(depth[:, ::-1][ir == 65535]).all()
 
 
 def test_the_bilateral_filter_can_be_switched_off(hall):

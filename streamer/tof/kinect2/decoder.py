@@ -88,7 +88,7 @@ class KinectDecoder:
             enabled = self.settings.bilateral_filter
             filter_phasors(self._phasors, enabled, *polar, self._smooth, start, stop)
             if uses_kde:
-                phase_variance(self._amplitude, self._variance, start, stop)
+                phase_variance(self._amplitude, images.ir, self._variance, start, stop)
             else:
                 unwrap_standard(*polar, self._table, self._unfiltered, start, stop)
 
@@ -102,7 +102,9 @@ class KinectDecoder:
         max_fused = settings.max_m / sensor.METRES_PER_FUSED_TURN
         self._kde.unwrap(self._turns, self._variance, self._fused, images.confidence, max_fused)
         limits = (float(settings.min_m), float(settings.max_m), float(settings.min_confidence))
-        confident_depth(self._fused, self._table, limits, images.confidence, images.depth)
+        confident_depth(
+            self._fused, self._variance, self._table, limits, images.confidence, images.depth
+        )
 
     def _finish_standard(self, images: DepthImages) -> None:
         settings = self.settings

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from streamer.compute.jit import inline, kernel
-from streamer.compute.lanes import LANES, Lanes, lane_numbers, load_padded, store, where
+from streamer.compute.lanes import LANES, Lanes, load_padded, store, where
 from streamer.tof.kinect2.sensor import EMITTER_OFFSET_M, METRES_PER_FUSED_TURN, WIDTH
 
 
@@ -27,6 +27,7 @@ def depth_m(fused: Lanes, table: np.ndarray, y: int, x: int) -> Lanes:
 @kernel
 def confident_depth(
     fused: np.ndarray,
+    variance: np.ndarray,
     table: np.ndarray,
     limits: tuple[float, float, float],
     confidence: np.ndarray,
@@ -37,8 +38,7 @@ def confident_depth(
     for y in range(len(fused)):
         for x in range(0, WIDTH, LANES):
             z = depth_m(load_padded(fused, (y, x)), table, y, x)
-            columns = lane_numbers() + x
-            has_data = (columns > 0) & (columns < WIDTH - 1)
+            has_data = load_padded(variance, (y, x)) >= 0.0
             trust = where(has_data, load_padded(confidence, (y, x)), 0.0)
             known = has_data & (trust >= min_confidence) & (z > 0.0) & (z >= min_m) & (z <= max_m)
             store(confidence, (y, x), trust)

@@ -38,17 +38,27 @@ def _sigma_rad(amplitude: Lanes, model: tuple[float, float, float, float]) -> La
 
 
 @kernel
-def phase_variance(amplitude: np.ndarray, variance: np.ndarray, start: int, stop: int) -> None:
-    """Fill rows of `variance` (H, W) with the sum over frequencies, or infinity for no vote."""
+def phase_variance(
+    amplitude: np.ndarray, ir: np.ndarray, variance: np.ndarray, start: int, stop: int
+) -> None:
+    """Fill rows of `variance` (H, W) with the sum over frequencies.
+
+    It is infinite for a pixel that must not vote, and NaN for one that has no phase at all.
+    """
     for y in range(start, stop):
         for x in range(0, WIDTH, LANES):
             total = brightness = spread(0.0)
+            faintest = spread(math.inf)
             for f in range(3):
                 own = load_padded(amplitude, (f, y, x))
                 sigma = _sigma_rad(own, _MODEL[f])
                 total += sigma * sigma
                 brightness += own
-            columns = lane_numbers() + x
+                faintest = min(faintest, own)
             # libfreenect2 leaves the top row out of every window, and we give what it gives.
-            votes = (columns > 0) & (columns < WIDTH - 1) & spread(y > 0)
-            store(variance, (y, x), where(votes & (brightness < _TOO_BRIGHT), total, math.inf))
+            total = where(spread(y > 0) & (brightness < _TOO_BRIGHT), total, math.inf)
+            # Taken at their word, the zeros of a saturated patch agree on a depth that is wrong.
+            saturated = (faintest == 0.0) & (load_padded(ir, (y, x)) == MAX_IR)
+            columns = lane_numbers() + x
+            no_phase = saturated | (columns == 0) | (columns == WIDTH - 1)
+            store(variance, (y, x), where(no_phase, math.nan, total))
