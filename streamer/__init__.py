@@ -4,7 +4,8 @@ The layers, each of which imports only from those below it:
 
     cli, bench      the `streamer` command
     running         `run` and `stream`, which put a graph and its outputs together
-    tof, events     one package for each sensor family: messages, algorithms and nodes
+    photon, tof, events
+                    one package for each sensor family: messages, algorithms and nodes
     transport       the wire format, ZeroMQ, MCAP and saved arrays
     core            messages, nodes, graphs and the runtime
     compute         what kernels are built from

@@ -3,6 +3,7 @@
 from typing import Any
 
 from streamer.core.edge import Edge, Overflow
+from streamer.core.errors import UsageError
 from streamer.core.message import Message
 from streamer.core.plan import Step
 from streamer.core.window import Window
@@ -28,6 +29,9 @@ class Arguments:
 
     def finish(self) -> None:
         """Called at the end of the input."""
+
+    def check_sufficient(self) -> None:
+        """Raise UsageError if an input that has ended was too short for even one call."""
 
 
 class Simultaneous(Arguments):
@@ -60,7 +64,8 @@ class Windowed(Arguments):
     def __init__(self, step: Step, edges: list[Edge]) -> None:
         super().__init__(step, edges)
         self._window: Window[Message] = Window((step.timing.history or 0) + 1)
-        self._filled = False
+        self._filled = self._called = False
+        self._longest = 0
 
     def accept(self, port: int, message: Message) -> list[Any] | None:
         window, edge, stride = self._window, self.edges[0], self.step.timing.stride
@@ -74,6 +79,7 @@ class Windowed(Arguments):
         if edge.overflow is not Overflow.WAIT and edge.unbroken(stride):
             self.step.node.counts["skipped_outputs"] += 1  # A newer window is already complete.
             return None
+        self._called = True
         return [window]
 
     def detached(self, output: Message) -> Message:
@@ -83,10 +89,21 @@ class Windowed(Arguments):
         if not self._filled:
             self.step.node.counts["too_few_for_a_window"] += len(self._window)
         self._filled = False
+        self._longest = max(self._longest, len(self._window))
         self._window.clear()
 
     def finish(self) -> None:
         self.restart()
+
+    def check_sufficient(self) -> None:
+        if self._called or self.edges[0].dropped:
+            return
+        if self._longest == self._window.length:
+            raise UsageError("No whole window begins at a multiple of `stride`. Lower `stride`.")
+        raise UsageError(
+            f"Its window is {self._window.length} messages, and the input has at most "
+            f"{self._longest} in a row. Lower `window`, or give it a longer input."
+        )
 
 
 def arguments_for(step: Step, edges: list[Edge]) -> Arguments:

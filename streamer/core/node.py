@@ -33,7 +33,7 @@ class Node(Configurable):
     """A step in a graph. Annotated class attributes are its parameters.
 
     Define `process`, whose annotations give the ports. It returns a message, a NamedTuple of
-    messages for several outputs, None, or an iterator of any of these. Its methods are called
+    messages for several outputs, None, or a list or iterator of these. Its methods are called
     one at a time, on a thread of the node's own.
     """
 
@@ -71,6 +71,9 @@ class Node(Configurable):
 
     def reset(self) -> None:
         """Forget all history. Called at a gap, after `flush`."""
+
+    def finish(self) -> None:
+        """Called after the last `flush`, if the input ended of itself. Raise if it was too short."""
 
     def close(self) -> None:
         """Release what `open` acquired. Called however the run ends, if `open` returned."""

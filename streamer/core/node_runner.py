@@ -81,6 +81,9 @@ class NodeRunner(Runner):
 
         arguments.finish()
         await self._flush()
+        if not self.activity.stopping:
+            arguments.check_sufficient()
+            await self._call(node.finish)
         self.end_outputs()
 
     async def _call(self, function: Callable[..., Any], *arguments: Any) -> Any:
@@ -109,12 +112,13 @@ class NodeRunner(Runner):
     async def _emit_all(self, result: Any) -> None:
         if inspect.isawaitable(result):
             result = await result
-        if not isinstance(result, Iterator):
-            return await self._emit(result)
-        # One at a time, so that a node with much to say is held back by its edges.
-        while (each := await self._call(next, result, _EXHAUSTED)) is not _EXHAUSTED:
-            await self._emit(each)
-        return None
+        if isinstance(result, Iterator):
+            # One at a time, so that a node with much to say is held back by its edges.
+            while (each := await self._call(next, result, _EXHAUSTED)) is not _EXHAUSTED:
+                await self._emit(each)
+        else:
+            for each in result if isinstance(result, list) else [result]:
+                await self._emit(each)
 
     async def _emit(self, result: Any) -> None:
         for port, message in self.by_port(result):

@@ -12,7 +12,7 @@ from streamer.core.errors import UsageError
 from streamer.core.message import Message
 from streamer.core.window import Window
 
-_STREAMS = (collections.abc.Iterator, collections.abc.Iterable, collections.abc.Generator)
+_STREAMS = (list, collections.abc.Iterator, collections.abc.Iterable, collections.abc.Generator)
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ def ports_of(function: Callable[..., Any]) -> Ports:
     """Positional parameters are the inputs, and the return type gives the outputs.
 
     A message type makes one output, called `out`. A NamedTuple of message types makes one for
-    each field. Either may be optional, or inside an Iterator.
+    each field. Either may be optional, or inside a list or an Iterator.
     """
     title = function.__qualname__
     hints = typing.get_type_hints(function)

@@ -28,6 +28,7 @@ class Runner:
     def __init__(self, step: Step, activity: Activity, reports_time: bool) -> None:
         self.step = step
         self.node = step.node
+        self.activity = activity
         self.inputs: list[Edge] = []
         self.outputs: list[list[Edge]] = [[] for _ in step.ports.outputs]
         self.for_input = Sleeper(activity)

@@ -50,7 +50,6 @@ class Run:
         self._connect()
         self._tasks: list[asyncio.Task[None]] = []
         self._failure: BaseException | None = None
-        self._stopped = False
         self._started: tuple[float, float] | None = None
         self._ended: tuple[float, float] | None = None
 
@@ -106,12 +105,12 @@ class Run:
             output.claim()
             stack.push_async_callback(self._close, output)
         for runner in self._runners.values():
-            if not self._stopped:
+            if not self._activity.stopping:
                 await runner.open()
         for output in self._outputs:
             await output.ready()
         for output in self._outputs:
-            if not self._stopped:
+            if not self._activity.stopping:
                 output.open()
 
     async def _close(self, thing: Runner | Output) -> None:
@@ -121,7 +120,7 @@ class Run:
             self._failure = self._failure or error
 
     async def _flow(self) -> None:
-        if self._stopped:
+        if self._activity.stopping:
             return
         self.on_start()
         self._started = _clocks()
@@ -144,6 +143,7 @@ class Run:
                 return self._abort(error)
             # What the source gave before it failed is good, so let that through.
             self._failure = self._failure or error
+            self._activity.stopping = True
             for source in self._sources:
                 source.stop()
         self._activity.alive -= 1
@@ -172,7 +172,7 @@ class Run:
 
     def stop(self) -> None:
         """End the sources now. What they have already emitted still goes through."""
-        self._stopped = True
+        self._activity.stopping = True
         for source in self._sources:
             source.stop()
         for output in self._outputs:

@@ -11,6 +11,8 @@ class Activity:
         self.on_stall = on_stall
         self.alive = 0
         self.asleep = 0
+        self.stopping = False
+        """Whether the sources were told to stop, as against coming to their end."""
 
     def check(self) -> None:
         if self.alive and self.asleep == self.alive:

@@ -200,8 +200,15 @@ def test_window_restarts_after_a_gap():
     assert [each.t_ns / 1e9 for each in values] == [1.5, 2.5, 6.5, 7.5]
 
 
-def test_input_shorter_than_the_window_is_counted():
-    statistics = streamer.run(chain(("mean", mean, {}), count=3))
+def test_input_shorter_than_the_window_is_an_error():
+    with pytest.raises(streamer.UsageError, match=r"window is 4 messages.*at most 3"):
+        streamer.run(chain(("mean", mean, {}), count=3))
+
+
+def test_a_stretch_too_short_for_the_window_is_counted():
+    statistics = streamer.run(
+        chain(("mean", mean, {}), count=5, rate_hz=1), loop=True, duration_s=8
+    )
     assert statistics.node("mean").counts == {"too_few_for_a_window": 3}
 
 

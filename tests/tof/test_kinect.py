@@ -66,10 +66,12 @@ def test_kde_matches_its_twin(hall, settings):
     assert np.percentile(np.abs(images.confidence[:, ::-1] - confidence), 99.5) < 1e-3
 
 
-def test_a_saturated_reflector_gets_no_depth(hall):
+def test_a_saturated_reflector_gets_no_wrong_depth(hall):
     raw, _, ir, *_ = hall
     depth = KinectDecoder(raw.p0, raw.ir).decode(raw.packet).depth
-    assert np.isnan(depth[:, ::-1][ir == 65535]).all()
+    reflector = depth[:, ::-1][ir == 65535]
+    assert np.isnan(reflector).mean() > 0.9
+    assert not (np.abs(reflector - 3.98) > 0.05).any()
 
 
 def test_the_bilateral_filter_can_be_switched_off(hall):

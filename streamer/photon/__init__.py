@@ -1,0 +1,5 @@
+"""Single-photon cameras: block sums, velocity-tuned filters, edges and flow."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,128 @@
+"""Sums frames over time. Packed bits are added 512 at a time, and unpacked only as sums."""
+
+import numpy as np
+
+from streamer.compute.jit import given, inline, kernel
+from streamer.compute.lanes import LANES, Lanes, load, spread, store
+from streamer.core.errors import UsageError, unknown
+from streamer.photon.layouts import LAYOUTS, PACKED
+
+_MOST_PLANES = 255
+"""In one pass, whose sums are bytes."""
+_TILE_WORDS = 1024
+"""The counters for this much of a frame take 32 kB, and so stay in the first-level cache."""
+
+
+def count_dtype(planes: int) -> np.dtype:
+    return np.min_scalar_type(max(planes, 1))
+
+
+def sum_frames(frames: np.ndarray, layout: str = PACKED, planes_per_frame: int = 1) -> np.ndarray:
+    """The upright image (H, W) of how many photons each pixel counted in `frames` (T, ...).
+
+    By default they are uint8 (T, H, W/8), as `numpy.packbits` gives. `layout` can name a camera's
+    order, or "unpacked" for one number per pixel. The result has the smallest type that fits.
+    """
+    if layout not in LAYOUTS:
+        raise unknown("layout", layout, LAYOUTS)
+    bit_order, frame_shape, upright = LAYOUTS[layout]
+    dtype = count_dtype(len(frames) * planes_per_frame)
+    if frames.ndim != 3 or frame_shape not in (None, frames.shape[1:]):
+        raise UsageError(f"{layout} frames cannot have the shape {frames.shape}.")
+    if bit_order is None:
+        if frames.size and (largest := frames.max()) > planes_per_frame:
+            raise UsageError(f"A frame of {planes_per_frame} bit plane(s) cannot count {largest}.")
+        return frames.sum(axis=0, dtype=dtype)
+    if frames.dtype != np.uint8:
+        raise UsageError(f"Packed frames are uint8, not {frames.dtype}.")
+    total = _sum_bits(frames[:_MOST_PLANES], bit_order).astype(dtype, copy=False)
+    for start in range(_MOST_PLANES, len(frames), _MOST_PLANES):
+        total += _sum_bits(frames[start : start + _MOST_PLANES], bit_order)
+    return np.ascontiguousarray(upright(total))
+
+
+def _sum_bits(frames: np.ndarray, bit_order: str) -> np.ndarray:
+    planes, rows, columns = frames.shape
+    flat = np.ascontiguousarray(frames).reshape(planes, rows * columns)
+    if flat.shape[1] % 4:
+        flat = np.pad(flat, [(0, 0), (0, -flat.shape[1] % 4)])
+    sums = np.empty(flat.shape[1], np.uint64)
+    counters = np.empty((8, _TILE_WORDS), np.int32)
+    words = given(flat.view(np.int32), np.int32)
+    _count_bits(words, bit_order == "big", counters, counters.view(np.uint8), sums)
+    return sums.view(np.uint8)[: 8 * rows * columns].reshape(rows, 8 * columns)
+
+
+@inline
+def _add(a: Lanes, b: Lanes, c: Lanes) -> tuple[Lanes, Lanes]:
+    """A full adder on every bit: the sum and the carry."""
+    return a ^ b ^ c, (a & b) | (c & (a ^ b))
+
+
+@inline
+def _add_four(words: np.ndarray, plane: int, x: int, ones: Lanes, twos: Lanes) -> tuple[Lanes, ...]:
+    ones, first = _add(ones, load(words, (plane, x)), load(words, (plane + 1, x)))
+    ones, second = _add(ones, load(words, (plane + 2, x)), load(words, (plane + 3, x)))
+    twos, fours = _add(twos, first, second)
+    return ones, twos, fours
+
+
+@inline
+def _carry(counters: np.ndarray, x: int, carry: Lanes, first: int, levels: int) -> None:
+    for level in range(first, levels):
+        held = load(counters, (level, x))
+        store(counters, (level, x), held ^ carry)
+        carry &= held
+
+
+@inline
+def _transposed(bits: np.uint64) -> np.uint64:
+    """Swap the rows and columns of the 8×8 bits in a word."""
+    for shift, mask in ((7, 0x00AA00AA00AA00AA), (14, 0x0000CCCC0000CCCC), (28, 0xF0F0F0F0)):
+        swapped = (bits ^ (bits >> np.uint64(shift))) & np.uint64(mask)
+        bits ^= swapped ^ (swapped << np.uint64(shift))
+    return bits
+
+
+@inline
+def _reversed_bytes(word: np.uint64) -> np.uint64:
+    result = np.uint64(0)
+    for byte in range(8):
+        result |= ((word >> np.uint64(8 * byte)) & np.uint64(255)) << np.uint64(56 - 8 * byte)
+    return result
+
+
+@kernel
+def _count_bits(
+    words: np.ndarray, big: bool, counters: np.ndarray, counter_bytes: np.ndarray, sums: np.ndarray
+) -> None:
+    """Row n of `counters` holds bit n of each pixel's count, in the place of the pixel's bit."""
+    planes, length = words.shape
+    levels = 3
+    while planes >> levels:
+        levels += 1
+    for start in range(0, length, _TILE_WORDS):
+        tile = min(_TILE_WORDS, length - start)
+        for level in range(8):
+            for x in range(0, tile, LANES):
+                store(counters, (level, x), spread(0))
+        for plane in range(0, planes - 7, 8):
+            for x in range(0, tile, LANES):
+                ones, twos = load(counters, (0, x)), load(counters, (1, x))
+                ones, twos, first = _add_four(words, plane, start + x, ones, twos)
+                ones, twos, second = _add_four(words, plane + 4, start + x, ones, twos)
+                fours, eights = _add(load(counters, (2, x)), first, second)
+                store(counters, (0, x), ones)
+                store(counters, (1, x), twos)
+                store(counters, (2, x), fours)
+                _carry(counters, x, eights, 3, levels)
+        for plane in range(planes - planes % 8, planes):
+            for x in range(0, tile, LANES):
+                _carry(counters, x, load(words, (plane, start + x)), 0, levels)
+        out = sums[4 * start : 4 * (start + tile)]
+        for byte in range(len(out)):
+            bits = np.uint64(0)
+            for level in range(8):
+                bits |= np.uint64(counter_bytes[level, byte]) << np.uint64(8 * level)
+            bits = _transposed(bits)
+            out[byte] = _reversed_bytes(bits) if big else bits
