@@ -16,7 +16,18 @@ def call(arguments: list[str]) -> int:
     """Run a command, and return its exit status."""
     from cyclopts import App, CycloptsError, Parameter
 
-    from streamer.cli import bench, check, echo, graphs, info, nodes, record, run, terminal
+    from streamer.cli import (
+        bench,
+        calibrate,
+        check,
+        echo,
+        graphs,
+        info,
+        nodes,
+        record,
+        run,
+        terminal,
+    )
 
     app = App(
         name="streamer",
@@ -29,6 +40,7 @@ def call(arguments: list[str]) -> int:
     commands = [run.run, record.record, graphs.graphs, nodes.nodes, check.check, info.info]
     for order, command in enumerate([*commands, echo.echo, bench.bench]):
         app.command(command, sort_key=order)  # type: ignore[call-overload]
+    app.command(calibrate.app())
     try:
         with terminal.logging_to_stderr():
             app(arguments, exit_on_error=False, print_error=False)
