@@ -1,10 +1,11 @@
 """Running a graph from Python, with the options of `streamer run`."""
 
 import math
+import os
 from collections.abc import AsyncIterator, Sequence
 from os import PathLike
 from pathlib import Path
-from typing import TypedDict, Unpack
+from typing import Literal, TypedDict, Unpack
 
 from streamer.core.errors import UsageError
 from streamer.core.files import has_suffix
@@ -17,7 +18,7 @@ from streamer.core.statistics import Statistics
 
 
 class Options(TypedDict, total=False):
-    """Each is the command line option of the same name. `speed=math.inf` is `max`."""
+    """Each is the command line option of the same name."""
 
     publish: str | None
     wait_for: int
@@ -25,7 +26,7 @@ class Options(TypedDict, total=False):
     record: str | PathLike[str] | None
     record_topics: Sequence[str]
     overwrite: bool
-    speed: float | None
+    speed: float | Literal["max"] | None
     live: bool
     loop: bool
     start_s: float
@@ -37,7 +38,9 @@ def prepare(graph: Graph, *extra: Output, **options: Unpack[Options]) -> Run:
     if stray := options.keys() - Options.__annotations__.keys():
         raise TypeError(f"unexpected option '{min(stray)}'")
     speed, duration_s = options.get("speed"), options.get("duration_s")
-    if speed is None:
+    if speed == "max":
+        speed = math.inf
+    elif speed is None:
         speed = 1.0 if options.get("publish") or options.get("live") else math.inf
     playback = Playback(
         speed=speed,
@@ -74,8 +77,8 @@ def check_distinct(graph: Graph, *outputs: str | PathLike[str] | None) -> None:
     used = [Path(source) for source in sources if isinstance(source, str | PathLike)]
     for path in (Path(output) for output in outputs if output):
         for other in used:
-            linked = path.exists() and other.exists() and path.samefile(other)
-            if (linked or path.resolve() == other.resolve()) and not path.is_dir():
+            linked = os.path.exists(path) and os.path.exists(other) and path.samefile(other)
+            if (linked or path.resolve() == other.resolve()) and not os.path.isdir(path):
                 raise UsageError(f"{path} is already an input or an output of this run.")
         used.append(path)
 
@@ -111,5 +114,6 @@ def _outputs(graph: Graph, options: Options) -> list[Output]:
         from streamer.transport.recorder import Recorder
 
         topics = options.get("record_topics", ())
+        topics = [topics] if isinstance(topics, str) else topics
         outputs.append(Recorder(Path(record), graph.as_table(), topics, overwrite))
     return outputs

@@ -10,7 +10,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from streamer.core.errors import RunError
+from streamer.core.errors import RunError, UsageError
 from streamer.core.files import claim_file
 from streamer.core.graph import Graph
 from streamer.core.input import SIMULATOR, Input
@@ -21,7 +21,7 @@ from streamer.running import Options, check_distinct, prepare
 log = logging.getLogger(__name__)
 
 _UNPACED_SIMULATION_S = 10.0
-_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 def execute(graph: Graph, options: Options, stats: Path | None, notes: Sequence[str] = ()) -> None:
@@ -36,13 +36,17 @@ def execute(graph: Graph, options: Options, stats: Path | None, notes: Sequence[
         claim_file(stats, options.get("overwrite", False))
         check_distinct(graph, options.get("save"), options.get("record"), stats)
     run.on_start = lambda: log.info("%s", " ".join(notes)) if notes else None
+    refused = False
     try:
         asyncio.run(_supervise(run))
+    except UsageError:
+        refused = True
+        raise
     finally:
-        if run.started:
+        if run.started and not refused:
             _summarise(run.statistics())
-            if stats:
-                _write(run.statistics(), stats)
+        if stats and not refused:
+            _write(run.statistics(), stats)
 
 
 def _would_fill_the_disk(run: Run, options: Options) -> bool:
@@ -70,9 +74,11 @@ async def _supervise(run: Run) -> None:
 def _stopping_on_signals(run: Run, running: asyncio.Task[Statistics]) -> Iterator[None]:
     """The first signal lets the queues drain, the second does not, and the third kills."""
     loop = asyncio.get_running_loop()
+    nohup = signal.getsignal(signal.SIGHUP) is signal.SIG_IGN
+    numbers = [number for number in _SIGNALS if not (nohup and number == signal.SIGHUP)]
 
     def handle_with(handler: object) -> list[object]:
-        return [signal.signal(number, handler) for number in _SIGNALS]  # type: ignore[arg-type]
+        return [signal.signal(number, handler) for number in numbers]  # type: ignore[arg-type]
 
     def stop(*_: object) -> None:
         handle_with(cancel)
@@ -86,7 +92,7 @@ def _stopping_on_signals(run: Run, running: asyncio.Task[Statistics]) -> Iterato
     try:
         yield
     finally:
-        for number, handler in zip(_SIGNALS, previous, strict=True):
+        for number, handler in zip(numbers, previous, strict=True):
             signal.signal(number, handler)  # type: ignore[arg-type]
 
 

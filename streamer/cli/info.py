@@ -5,13 +5,14 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from streamer.cli import terminal
+from streamer.cli.options import Settings
 from streamer.core.errors import UsageError
 
 if TYPE_CHECKING:
     from streamer.core.message import Message
 
 
-def info(file: str, /, *, family: str | None = None) -> None:
+def info(file: str, /, *, family: str | None = None, settings: Settings = ()) -> None:
     """Read a recording through, and say what it holds.
 
     Args:
@@ -26,7 +27,7 @@ def info(file: str, /, *, family: str | None = None) -> None:
     first: dict[str, Message] = {}
     end_ns: dict[str, int] = {}
     counts: Counter[tuple[str, str]] = Counter()
-    for stream, message in _messages(file, family, facts):
+    for stream, message in _messages(file, family, settings, facts):
         first.setdefault(stream, message)
         end_ns[stream] = message.end_ns
         counts[stream, "messages"] += 1
@@ -57,7 +58,7 @@ def described(message: "Message") -> str:
 
 
 def _messages(
-    file: str, family: str | None, facts: dict[str, str]
+    file: str, family: str | None, settings: tuple[str, ...], facts: dict[str, str]
 ) -> "Iterator[tuple[str, Message]]":
     from streamer.cli.inputs import graph_of_inputs
     from streamer.core.files import has_suffix
@@ -65,7 +66,7 @@ def _messages(
     from streamer.core.plan import Plan
     from streamer.transport.recording import VERSION, Recording
 
-    graph = graph_of_inputs((file,), family)
+    graph = graph_of_inputs((file,), family, settings)
     facts["file"] = file
     for name, step in (Plan(graph).steps if graph.nodes else {}).items():
         node = step.node

@@ -3,14 +3,15 @@
 import re
 from pathlib import Path
 
+from streamer.cli.options import parsed
 from streamer.core.errors import UsageError, unknown
-from streamer.core.files import has_suffix
+from streamer.core.files import has_suffix, numbered_files
 from streamer.core.graph import Graph
 from streamer.core.input import SIMULATOR, check_exists, drivers_of
 from streamer.core.registry import registered
 
 
-def graph_of_inputs(inputs: tuple[str, ...], family: str | None = None) -> Graph:
+def graph_of_inputs(inputs: tuple[str, ...], family: str | None, settings: tuple[str, ...]) -> Graph:
     families = [name.split(".")[0] for name in registered("nodes") if name.endswith(".input")]
     if family and family not in families:
         raise unknown("family", family, families)
@@ -23,6 +24,8 @@ def graph_of_inputs(inputs: tuple[str, ...], family: str | None = None) -> Graph
         for stored_name, found in _families(location, [family] if family else families):
             default = stored_name or ("input" if len(inputs) == 1 else found)
             graph.add(name or default, f"{found}.input", source=location)
+    for target, value in parsed(settings).items():
+        graph.set(target, value)
     return graph
 
 
@@ -33,8 +36,14 @@ def _families(location: str, families: list[str]) -> list[tuple[str | None, str]
         from streamer.transport.recording import Recording
 
         stored = Recording(location).inputs
+        if stored and not any(family in families for family, _ in stored.values()):
+            raise UsageError(f"{location} holds no {' or '.join(families)} input.")
         return [(name, family) for name, (family, _) in stored.items() if family in families]
     found = [f for f in families if any(driver.accepts(location) for driver in drivers_of(f))]
+    if len(found) > 1 and Path(location).is_dir():
+        # A Kinect's driver takes any folder, to say what it lacks, and its p0.bin looks like a SPAD's.
+        is_kinect = bool(numbered_files(Path(location), ".depth"))
+        found = [each for each in found if (each == "kinect2") == is_kinect]
     if not found:
         kinds = dict.fromkeys(driver.reads for each in families for driver in drivers_of(each))
         raise UsageError(f"Cannot read {location}. An input is: {'; '.join(kinds)}.")

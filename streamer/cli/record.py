@@ -22,7 +22,5 @@ def record(
     from streamer.cli.execution import execute
     from streamer.cli.inputs import graph_of_inputs
 
-    graph = graph_of_inputs(inputs, family)
-    for target, value in parsed(settings).items():
-        graph.set(target, value)
+    graph = graph_of_inputs(inputs, family, settings)
     execute(graph, playing.options() | {"record": out}, playing.stats)

@@ -147,6 +147,8 @@ _unary(abs, FLOATS, lambda builder, a: _call(builder, f"llvm.fabs.v{LANES}f32", 
 
 def _conversion(takes: _Lanes, gives: Any, emit: Callable[[Builder, Any], Any]) -> Any:
     def typer(_: Any, value: Any) -> Any:
+        if value == gives != takes:  # Already converted, so that one kernel can serve both types.
+            return gives(value), lambda _, __, ___, arguments: arguments[0]
         if value != takes:
             return None
         return gives(value), lambda _, builder, __, arguments: emit(builder, arguments[0])
@@ -227,6 +229,18 @@ def compress(_: Any, mask: Any, lanes: Any) -> Any:
         return _call(builder, name, INTEGERS.llvm, arguments[1], arguments[0], rest)
 
     return (INTEGERS(mask, lanes), lower) if (mask, lanes) == (MASK, INTEGERS) else None
+
+
+@extending.intrinsic
+def unzip(_: Any, first: Any, second: Any) -> Any:
+    """The even and the odd of 32 values, such as the two parts of 16 complex numbers."""
+
+    def lower(context: Any, builder: Builder, signature: Any, arguments: Any) -> Any:
+        picks = (INTEGERS.llvm(list(range(start, 2 * LANES, 2))) for start in (0, 1))
+        halves = [builder.shuffle_vector(*arguments, pick) for pick in picks]
+        return context.make_tuple(builder, signature.return_type, halves)
+
+    return types.UniTuple(first, 2)(first, first), lower
 
 
 @extending.intrinsic

@@ -57,8 +57,8 @@ class Simultaneous(Arguments):
 class Windowed(Arguments):
     """For a Window port: every full window whose first message's index is a multiple of stride.
 
-    The index is the message's field `index` if it has one, and otherwise counts what the edge was
-    offered. Either way the same windows come out whatever was dropped before them.
+    The index is the message's field `index` if it has one, and otherwise counts what this edge
+    was offered, so that its drops do not shift the windows.
     """
 
     def __init__(self, step: Step, edges: list[Edge]) -> None:

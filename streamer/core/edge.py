@@ -14,7 +14,7 @@ Entry = tuple[Message, int, int]
 """A message, its size in bytes, and the `perf_counter_ns` at which it left its source."""
 
 END_OF_TIME = 2**63 - 1
-# What undroppable messages may pile up to: hours of triggers at any real rate.
+# What may pile up of undroppable messages, or while a join awaits another of its inputs.
 _KEPT_MESSAGES = 2**18
 _KEPT_BYTES = 2**28
 
@@ -31,8 +31,6 @@ class Overflow(Enum):
 class Capacity:
     messages: int
     size_bytes: int
-    span_ns: int = 0
-    """Stream time that fits regardless, up to the limit for undroppable messages."""
 
 
 class Edge:
@@ -53,6 +51,8 @@ class Edge:
         self.horizon_ns = UNSET
         """No message that is yet to be put will be stamped earlier than this."""
         self.closed = False
+        self.held_back = False
+        """Whether the consumer is a join that cannot take these before another edge speaks."""
         self.delivered = 0
         self.dropped = 0
         self._size = 0
@@ -80,6 +80,7 @@ class Edge:
         entry = self.entries.popleft()
         self._size -= entry[1]
         self.delivered += 1
+        self.held_back = False
         if self._producer.future is not None:
             self._producer.wake()
         return entry
@@ -103,12 +104,15 @@ class Edge:
         entries, capacity = self.entries, self.capacity
         # Two messages always fit in bytes, however large, or a producer could never run ahead.
         heavy = self._size > capacity.size_bytes and len(entries) > 2
-        if len(entries) <= messages and not heavy:
+        return len(entries) > messages or heavy
+
+    def grow(self) -> bool:
+        """Double the capacity, unless the limit is reached. For a join that awaits another edge."""
+        if self._at_limit():
             return False
-        if not capacity.span_ns or self._at_limit():
-            return True
-        # The oldest and the newest message may each straddle an end of the span.
-        return len(entries) > 2 and entries[-2][0].t_ns - entries[1][0].t_ns > capacity.span_ns
+        self.capacity = Capacity(2 * self.capacity.messages, 2 * self.capacity.size_bytes)
+        self._producer.wake()
+        return True
 
     def _at_limit(self) -> bool:
         return len(self.entries) > _KEPT_MESSAGES or self._size > _KEPT_BYTES
@@ -116,6 +120,8 @@ class Edge:
     def _shed(self) -> None:
         entries = self.entries
         while self._holds_more_than(self.capacity.messages):
+            if self.held_back and self.grow():
+                return
             if not entries[0][0].droppable:
                 if self._at_limit():
                     raise RunError(

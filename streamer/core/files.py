@@ -10,6 +10,8 @@ from streamer.core.errors import UsageError
 
 log = logging.getLogger(__name__)
 
+_LONGEST_NAME = 255
+
 
 def has_suffix(location: str | Path, *suffixes: str) -> bool:
     return Path(location).suffix.lower() in suffixes
@@ -47,6 +49,8 @@ def positions_in_series(paths: list[Path]) -> list[int]:
 
 def check_writable(path: Path) -> None:
     """Raise UsageError unless `path` could be written, after creating the folders above it."""
+    if any(len(os.fsencode(part)) > _LONGEST_NAME for part in path.parts):
+        raise UsageError(f"Cannot write {path}: the name is too long.")
     existing = next(each for each in (path, *path.absolute().parents) if os.path.exists(each))
     if existing != path and not existing.is_dir():
         raise UsageError(f"Cannot write {path}, because {existing} is not a folder.")

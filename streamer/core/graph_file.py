@@ -45,6 +45,8 @@ def load(
     if any(":" in entry.uses for entry in loaded.nodes.values()) and folder not in sys.path:
         sys.path.append(folder)
     for target, value in (set or {}).items():
+        if inputs and target.removesuffix(".source") in loaded.input_names():
+            raise UsageError(f"Give either {target} or an INPUT, not both.")
         loaded.set(target, value)
     return loaded.bind(*inputs)
 

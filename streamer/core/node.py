@@ -73,7 +73,7 @@ class Node(Configurable):
         """Forget all history. Called at a gap, after `flush`."""
 
     def finish(self) -> None:
-        """Called after the last `flush`, if the input ended of itself. Raise if it was too short."""
+        """Called after the last `flush`, if the input ran out. Raise if it was too short."""
 
     def close(self) -> None:
         """Release what `open` acquired. Called however the run ends, if `open` returned."""
@@ -91,6 +91,11 @@ class Source(Node):
 
     def read(self) -> Iterator[Any]:
         raise NotImplementedError
+
+    @functools.cached_property
+    def unused_outputs(self) -> set[str]:
+        """The outputs that nothing is connected to, which `read` need not compute."""
+        return set()
 
     @property
     def live(self) -> bool:

@@ -41,10 +41,15 @@ class NodeRunner(Runner):
                     break
                 if self.reports_time:
                     self._report_time()
+                for edge in inputs if joins else ():
+                    edge.held_back = bool(edge.entries)
                 await self.for_input.sleep()
                 continue
             message, _, born_ns = entry = inputs[port].take()
             if not isinstance(message, accepted[port]):
+                if message.type_name == accepted[port].__name__:  # Received, but incomplete.
+                    node.counts["malformed"] += 1
+                    continue
                 raise UsageError(f"It takes {accepted[port].__name__}, not {message.type_name}.")
             # The edge is read now: the awaits below let it move on.
             if message.gap:

@@ -1,7 +1,10 @@
 """The interface through which publishers and files attach to a run."""
 
+import threading
 from collections.abc import Callable
+from pathlib import Path
 
+from streamer.core.errors import UsageError
 from streamer.core.input import Input
 from streamer.core.message import Message
 from streamer.core.node import Node
@@ -24,14 +27,41 @@ class Output:
     def claim(self) -> None:
         """Raise UsageError if the output cannot be used. Must not change any file."""
 
-    def open(self) -> None:
-        """Create files. By now every input, node and output has been found good."""
-
     async def ready(self) -> None:
         """Return when the sources may start."""
+
+    def finish(self) -> None:
+        """Called if the run went well, after the last message."""
 
     def interrupt(self) -> None:
         """The run was told to stop, so stop waiting for anyone outside it."""
 
     async def close(self) -> None:
         """Finish writing and release everything. Called however the run ends, if `claim` was."""
+
+
+class FileOutput(Output):
+    """Touches the disk only once it has something to write, so a refused run harms no file."""
+
+    def __init__(self, path: Path, overwrite: bool) -> None:
+        self.path = path
+        self.overwrite = overwrite
+        self.created = False
+        self._creating = threading.Lock()
+
+    def create(self) -> None:
+        """Make the files, replacing any that are there."""
+        raise NotImplementedError
+
+    def ensure_created(self) -> None:
+        with self._creating:
+            if not self.created:
+                try:
+                    self.path.parent.mkdir(parents=True, exist_ok=True)
+                    self.create()
+                except OSError as error:
+                    raise UsageError(f"Cannot write {self.path}: {error}.") from error
+                self.created = True
+
+    def finish(self) -> None:
+        self.ensure_created()  # Or an earlier run's files would pass for this one's.

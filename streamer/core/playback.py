@@ -12,6 +12,7 @@ from streamer.core.input import Undecoded
 from streamer.core.message import UNSET, Message
 from streamer.core.node import Source
 
+_LONGEST_S = 1e9
 UNDECODED = -1
 """Stands for a port on messages that go to the recorder."""
 
@@ -27,12 +28,12 @@ class Playback:
     duration_s: float = math.inf
 
     def __post_init__(self) -> None:
-        if not self.speed > 0:
-            raise UsageError(f"The speed must be above 0, or max, not {self.speed}.")
-        if not 0 <= self.start_s < math.inf:
-            raise UsageError(f"The start must be 0 seconds or more, not {self.start_s}.")
-        if not self.duration_s > 0:
-            raise UsageError(f"The duration must be above 0 seconds, not {self.duration_s}.")
+        if not self.speed >= 1e-6:
+            raise UsageError(f"The speed must be 1e-6 or more, or max, not {self.speed}.")
+        if not 0 <= self.start_s <= _LONGEST_S:
+            raise UsageError(f"The start must be from 0 to 1e9 seconds, not {self.start_s}.")
+        if not (0 < self.duration_s <= _LONGEST_S or self.duration_s == math.inf):
+            raise UsageError(f"The duration must be above 0 and up to 1e9 seconds, not {self.duration_s}.")
 
 
 class Timeline:
@@ -52,6 +53,8 @@ class Timeline:
         self._playback = playback
         self._origin_ns = UNSET
         self._end_ns = UNSET
+        self.began = False
+        """Whether the span that is played has been reached."""
         self.start_ns = UNSET
         self.stop_ns = END_OF_TIME
 
@@ -88,6 +91,7 @@ class Timeline:
                             return
                         self._end_ns = max(self._end_ns, message.end_ns)
                     kept = message.clipped(self.start_ns, self.stop_ns) if cuts else message
+                    self.began |= kept is not None
                     yield None if kept is None else (port, kept)
                 if not found:
                     yield None

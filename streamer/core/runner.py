@@ -55,7 +55,7 @@ class Runner:
         except StreamerError as error:
             kind = UsageError if isinstance(error, UsageError) else RunError
             raise kind(f"Node '{self.step.name}': {error}") from error
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             raise NodeError(self.step.name, error) from error
 
     async def open(self) -> None:
@@ -79,13 +79,17 @@ class Runner:
         parameters = parameters_of(type(self.node))
         if name not in parameters:
             raise unknown("parameter", name, parameters, f" on node '{self.step.name}'")
-        if not parameters[name].tunable:
+        if not parameters[name].tunable or name in self._fixed():
             raise UsageError(f"{self.step.name}.{name} cannot change while the graph runs.")
         value = parameters[name].checked(value)
         trial = copy.copy(self.node)
         vars(trial).update([*self.changes.copy(), (name, value)])
         trial.validate()
         self.changes.append((name, value))
+
+    def _fixed(self) -> tuple[str, ...]:
+        """Rings and edges are sized from these."""
+        return ("window", "stride") if any(p.windowed for p in self.step.ports.inputs) else ()
 
     def apply_changes(self) -> None:
         while self.changes:

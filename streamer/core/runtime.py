@@ -43,11 +43,12 @@ class Run:
             for topic, sink in output.sinks(self.plan).items():
                 entry = NodeEntry(type(sink), graph.topics.get(topic, topic), {})
                 self.plan.add(f"{output.name}:{topic}", sink, entry)
-        self._activity = Activity(self._report_stall)
+        self._activity = Activity(self._resolve_stall)
         self._runners: dict[str, Runner] = {}
         self._sources: list[SourceRunner] = []
         self._edges: list[Edge] = []
         self._connect()
+        self._used = False
         self._tasks: list[asyncio.Task[None]] = []
         self._failure: BaseException | None = None
         self._started: tuple[float, float] | None = None
@@ -84,12 +85,18 @@ class Run:
 
         Cancelling does not wait for the queues. However it ends, every node and output is closed.
         """
+        if self._used:
+            raise RuntimeError("A run can be executed only once. Prepare another.")
+        self._used = True
         try:
             async with contextlib.AsyncExitStack() as stack:
                 for runner in self._runners.values():
                     stack.push_async_callback(self._close, runner)
                 await self._open(stack)
                 await self._flow()
+                if self.started and not self._failure:
+                    for output in self._outputs:
+                        output.finish()
         except StreamerError as error:
             self._failure = self._failure or error
         finally:
@@ -100,7 +107,7 @@ class Run:
         return self.statistics()
 
     async def _open(self, stack: contextlib.AsyncExitStack) -> None:
-        # Cheap refusals come first, and no file is touched until nothing else can refuse.
+        # Cheap refusals come first.
         for output in self._outputs:
             output.claim()
             stack.push_async_callback(self._close, output)
@@ -109,9 +116,6 @@ class Run:
                 await runner.open()
         for output in self._outputs:
             await output.ready()
-        for output in self._outputs:
-            if not self._activity.stopping:
-                output.open()
 
     async def _close(self, thing: Runner | Output) -> None:
         try:
@@ -155,7 +159,9 @@ class Run:
         for task in self._tasks:
             task.cancel()
 
-    def _report_stall(self) -> None:
+    def _resolve_stall(self) -> None:
+        if any(edge.blocks and edge.held_back and edge.grow() for edge in self._edges):
+            return
         full = ", ".join(str(edge) for edge in self._edges if edge.blocks)
         awaited = ", ".join(
             str(edge)
@@ -165,8 +171,8 @@ class Run:
         )
         self._abort(
             RunError(
-                f"The graph has stalled. Full: {full}. Awaited: {awaited}. Declare the delay of "
-                "the nodes before the awaited edge, or raise `queue` on the node after it."
+                f"The graph has stalled. Full: {full}. Awaited: {awaited}. The nodes before the "
+                "awaited edge hold their outputs back for longer than the full ones can wait."
             )
         )
 

@@ -3,6 +3,7 @@
 import asyncio
 import math
 import threading
+from collections import deque
 from collections.abc import Callable, Iterator
 from time import perf_counter_ns
 
@@ -44,6 +45,8 @@ class SourceRunner(Runner):
         self._credit.release()
 
     async def run(self) -> None:
+        ports = zip(self.step.ports.outputs, self.outputs, strict=True)
+        self.node.unused_outputs.update(port.name for port, edges in ports if not edges)
         try:
             await (self._run_inline() if self.node.inline else self._run_threaded())
         finally:
@@ -53,7 +56,7 @@ class SourceRunner(Runner):
     def _messages(self) -> Iterator[tuple[int, Message]]:
         timeline = Timeline(self.node, self.by_port, self.playback)
         restamp = self.playback.live and self.node.replayable
-        played = False
+        unrecorded: deque[Message] = deque()
         started_ns = perf_counter_ns()
         for item in timeline:
             self.busy_ns += perf_counter_ns() - started_ns
@@ -63,15 +66,17 @@ class SourceRunner(Runner):
                 port, message = item
                 if message.t_ns != UNSET and (restamp or message.host_ns == UNSET):
                     message = message.replace(host_ns=self._pacer.host_ns(message))
+                if port == UNDECODED and self.record:
+                    unrecorded.append(message)
+                # A calibration alone is no reason to create a recording, and replace another.
+                while timeline.began and unrecorded and self.record:
+                    self.record(unrecorded.popleft())
                 if port != UNDECODED:
-                    played = True
                     yield port, message
-                elif self.record:
-                    self.record(message)
             if self.changes:
                 self.apply_changes()
             started_ns = perf_counter_ns()
-        if self.playback.start_s and not played:
+        if self.playback.start_s and not timeline.began:
             raise UsageError(
                 f"The start, {self.playback.start_s:g} s, is past the end of the input, which "
                 f"lasts {timeline.length_s:.3f} s."

@@ -18,7 +18,6 @@ class _Branch:
 
     delay: int = 0
     """In messages of the source."""
-    delay_ns: int = 0
     stride: int = 1
 
 
@@ -33,7 +32,6 @@ class Wiring:
             before = self._upstream(step)
             self._branches[name] = _Branch(
                 delay=max(each.delay + each.stride * step.timing.delay for each in before),
-                delay_ns=max(each.delay_ns for each in before) + step.timing.delay_ns,
                 stride=max(each.stride for each in before) * step.timing.stride,
             )
         self.before_a_join: set[str] = set()
@@ -52,13 +50,13 @@ class Wiring:
 
     def capacity(self, feed: Feed, step: Step) -> Capacity:
         live = self._steps[feed.node].live
-        extra, span_ns = 0, 0
+        extra = 0
         if len(step.feeds) > 1:
-            # A join holds its prompt inputs until the most delayed one has caught up.
+            # A join holds its prompt inputs until the most delayed one has caught up. A delay
+            # that cannot be counted in messages beforehand makes the edge grow when it shows.
             extra = max(each.delay + each.stride - 1 for each in self._upstream(step))
-            span_ns = max(each.delay_ns for each in self._upstream(step))
         elif live and step.ports.inputs[0].windowed:
             # Input piles up while one output is computed, and losing any would cost a window.
             extra = (step.timing.history or 0) + 4 * step.timing.stride
         messages = step.queue or (_LIVE_MESSAGES if live else _WAITING_MESSAGES)
-        return Capacity(messages + extra, _EDGE_BYTES * (1 + extra), span_ns)
+        return Capacity(messages + extra, _EDGE_BYTES * (1 + extra))

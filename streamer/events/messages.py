@@ -108,6 +108,8 @@ class Voxels(Message):
     """float32 (bins, H, W). Each event adds ±1, shared between the two nearest bins."""
     start_us: int
     end_us: int
+    index: int
+    """The window's number: `start_us` over its length."""
     events: int
     frame_id: str
 

@@ -59,7 +59,7 @@ class Voxelise(Node):
     def _begin(self, events: Events, start_us: int, end_us: int) -> Voxels:
         grid = self._kernels.empty_grid(self.bins, events.height, events.width)
         self._covered_us = (max(start_us, events.start_us),) * 2
-        self._open = Voxels(grid, start_us, end_us, 0, events.frame_id)
+        self._open = Voxels(grid, start_us, end_us, start_us // self._window_us, 0, events.frame_id)
         return self._open
 
     def _finished(self) -> Voxels:

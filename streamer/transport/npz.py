@@ -10,33 +10,28 @@ from streamer.core.errors import RunError, UsageError
 from streamer.core.files import check_writable
 from streamer.core.message import Message
 from streamer.core.node import Node
-from streamer.core.output import Output
+from streamer.core.output import FileOutput
 from streamer.core.plan import Plan
 from streamer.transport import wire
 
 
-class NpzFolder(Output):
+class NpzFolder(FileOutput):
     name = "save"
 
-    def __init__(self, folder: Path, overwrite: bool = False) -> None:
-        self._folder = folder
-        self._overwrite = overwrite
-        self._folders: list[Path] = []
-
     def sinks(self, plan: Plan) -> dict[str, Node]:
-        self._folders = [self._folder / topic for topic in plan.topics]
-        return {topic: _Topic(self._folder / topic) for topic in plan.topics}
+        self._folders = [self.path / topic for topic in plan.topics]
+        return {topic: _Topic(self, self.path / topic) for topic in plan.topics}
 
     def claim(self) -> None:
         for folder in self._folders:
             check_writable(folder / _name(0))
-            if _saved_in(folder) and not self._overwrite:
+            if _saved_in(folder) and not self.overwrite:
                 raise UsageError(
                     f"{folder} already holds saved messages. Choose another folder, or add "
                     "--overwrite."
                 )
 
-    def open(self) -> None:
+    def create(self) -> None:
         for folder in self._folders:
             folder.mkdir(parents=True, exist_ok=True)
             for path in _saved_in(folder):  # Or the tail of a longer run would pass for ours.
@@ -53,13 +48,15 @@ def _saved_in(folder: Path) -> list[Path]:
 
 
 class _Topic(Node):
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, output: NpzFolder, folder: Path) -> None:
+        self._output = output
         self._folder = folder
         self._seq = 0
 
     def process(self, message: Message) -> None:
         header, arrays = wire.describe(message, self._seq)
-        contents: dict[str, Any] = {**arrays, "header": json.dumps(header, default=wire.plain)}
+        contents: dict[str, Any] = {**arrays, "header": json.dumps(header)}
+        self._output.ensure_created()
         path = self._folder / _name(self._seq)
         partial = path.with_name(f".{path.name}.part")  # So that every .npz is whole.
         try:

@@ -3,8 +3,10 @@
 import asyncio
 import contextlib
 import logging
+import math
 import socket
 import threading
+import time
 from pathlib import Path
 
 import zmq
@@ -24,6 +26,8 @@ _QUEUE_BYTES = 32 * 2**20
 """What one subscriber's send queue may hold, though never fewer than two messages."""
 _QUEUE_MESSAGES = 1000
 _POLL_S = 0.001
+_PATIENCE_S = 3.0
+"""How long a run that was told to stop still waits for its subscribers."""
 _END_REPEATS, _END_INTERVAL_S = 10, 0.1
 
 
@@ -46,6 +50,7 @@ class Publisher(Output):
         self._topics: list[_Topic] = []
         self._opened = False
         self._interrupted = False
+        self._deadline_s = math.inf
 
     def sinks(self, plan: Plan) -> dict[str, Node]:
         topics = {topic: _Topic(self, topic) for topic in plan.topics}
@@ -56,6 +61,9 @@ class Publisher(Output):
     def claim(self) -> None:
         if self.endpoint.startswith("ipc://"):
             _check_ipc_path(Path(self.endpoint.removeprefix("ipc://")))
+        port = self.endpoint.rpartition(":")[2]
+        if self.endpoint.startswith("tcp://") and port.isdecimal() and int(port) > 65535:
+            raise UsageError(f"Cannot publish on {self.endpoint}: there is no port {port}.")
         self._context = zmq.Context()
         self._socket = self._context.socket(zmq.XPUB)
         self._socket.setsockopt(zmq.XPUB_VERBOSE, 1)  # Count duplicate subscriptions.
@@ -79,12 +87,17 @@ class Publisher(Output):
             log.info("Waiting for %d subscription(s).", self._wait_for)
         while self._read_subscriptions() < self._wait_for and not self._interrupted:
             await asyncio.sleep(5 * _POLL_S)
-
-    def open(self) -> None:
         self._opened = True
 
     def interrupt(self) -> None:
         self._interrupted = True
+        self._deadline_s = min(self._deadline_s, time.monotonic() + _PATIENCE_S)
+
+    def _out_of_patience(self) -> bool:
+        if self._lossless and time.monotonic() > self._deadline_s:
+            log.warning("A subscriber has not caught up, so it misses the last messages.")
+            self._lossless = False
+        return not self._lossless
 
     def _read_subscriptions(self) -> int:
         while self._socket.getsockopt(zmq.EVENTS) & zmq.POLLIN.value:  # type: ignore[operator]
@@ -107,7 +120,7 @@ class Publisher(Output):
             try:
                 self._socket.send_multipart(frames, zmq.NOBLOCK, copy=False)
             except zmq.Again:
-                if self._interrupted:  # Serve whoever still has room, and wait for no one.
+                if self._out_of_patience():  # Serve whoever still has room, and wait for no one.
                     self._socket.setsockopt(zmq.XPUB_NODROP, 0)
                 await asyncio.sleep(_POLL_S)
             else:
@@ -118,7 +131,7 @@ class Publisher(Output):
             if self._opened:
                 await self._end_topics()
         finally:
-            await self._release(waits=self._lossless and not self._interrupted)
+            await self._release(waits=self._lossless)
 
     async def _release(self, waits: bool) -> None:
         connections = Connections(self.endpoint, self._descriptors if waits else ())
@@ -128,7 +141,7 @@ class Publisher(Output):
         terminating.start()
         with contextlib.closing(connections):
             while terminating.is_alive() or not connections.all_read():
-                if waits and self._interrupted:
+                if waits and self._out_of_patience():
                     return
                 await asyncio.sleep(_POLL_S)
 
@@ -137,7 +150,7 @@ class Publisher(Output):
             await asyncio.sleep(_END_INTERVAL_S if repeat else 0)
             for topic in self._topics:
                 await self.send(topic.end())
-            if self._lossless and not self._interrupted:
+            if self._lossless:
                 return
 
 

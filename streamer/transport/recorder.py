@@ -18,7 +18,7 @@ from streamer.core.files import claim_file
 from streamer.core.input import Input
 from streamer.core.message import UNSET, Message, seal
 from streamer.core.node import Node
-from streamer.core.output import Output
+from streamer.core.output import FileOutput
 from streamer.core.plan import Plan
 from streamer.transport import wire
 from streamer.transport.recording import ENCODING, METADATA_NAME, VERSION
@@ -41,7 +41,7 @@ class _Channel:
     owes_gap: bool = False
 
 
-class Recorder(Output):
+class Recorder(FileOutput):
     """Has a thread and a buffer of its own, so that a slow node costs no recorded data.
 
     If the disk falls behind a camera, the newest data is lost, the loss is stored as a gap, and
@@ -53,10 +53,9 @@ class Recorder(Output):
     def __init__(
         self, path: Path, graph: dict[str, Any], topics: Sequence[str] = (), overwrite: bool = False
     ) -> None:
-        self._path = path
+        super().__init__(path, overwrite)
         self._graph = graph
         self._topics = topics
-        self._overwrite = overwrite
         self._channels: list[_Channel] = []
         self._buffer: deque[tuple[_Channel, int, Message, int]] = deque()
         self._buffered_bytes = 0
@@ -89,14 +88,14 @@ class Recorder(Output):
     def claim(self) -> None:
         if not self._channels:
             raise UsageError("This graph has no input node to record. Add --record-topic TOPIC.")
-        claim_file(self._path, self._overwrite)
+        claim_file(self.path, self.overwrite)
 
-    def open(self) -> None:
-        self._path.parent.mkdir(parents=True, exist_ok=True)
-        self._file = self._path.open("wb")
+    def create(self) -> None:
+        self._file = self.path.open("wb")
         self._thread.start()
 
     def _put(self, channel: _Channel, message: Message) -> None:
+        self.ensure_created()
         size = seal(message) + _OVERHEAD_BYTES
         with self._changed:
             while channel.waits and self._buffered_bytes > _WAITING_BUFFER_BYTES:
@@ -161,10 +160,10 @@ class Recorder(Output):
 
     def _raise_error(self) -> None:
         if self._error:
-            raise RunError(f"Cannot record to {self._path}: {self._error}.") from self._error
+            raise RunError(f"Cannot record to {self.path}: {self._error}.") from self._error
 
     async def close(self) -> None:
-        if self._thread.ident is None:
+        if not self.created:
             return
         with self._changed:
             self._closing = True
@@ -173,7 +172,7 @@ class Recorder(Output):
         self._raise_error()
         if lost := sum(channel.lost for channel in self._channels):
             raise RunError(
-                f"The disk could not keep up, so {self._path} lacks {lost} messages. Each loss is "
+                f"The disk could not keep up, so {self.path} lacks {lost} messages. Each loss is "
                 "stored as a gap."
             )
 

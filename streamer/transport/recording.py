@@ -5,6 +5,7 @@ import json
 import logging
 import struct
 import zlib
+from collections import Counter
 from collections.abc import Iterator
 from os import PathLike
 from pathlib import Path
@@ -14,8 +15,9 @@ import msgpack
 from mcap import records
 from mcap.exceptions import EndOfFile, InvalidMagic, McapError
 from mcap.stream_reader import StreamReader, get_chunk_data_stream
+from mcap.writer import MCAP0_MAGIC
 
-from streamer.core.errors import UsageError
+from streamer.core.errors import UsageError, unknown
 from streamer.core.files import has_suffix
 from streamer.core.input import Driver, Input
 from streamer.core.message import Message
@@ -24,6 +26,7 @@ from streamer.transport import wire
 log = logging.getLogger(__name__)
 
 VERSION = 1
+_LARGEST_CHUNK_BYTES = 2**28
 METADATA_NAME = "streamer"
 ENCODING = "msgpack"
 """A payload is a msgpack list of the wire format's frames, without the topic."""
@@ -84,14 +87,24 @@ class Recording:
             for number, channel in self.channels.items()
             if not topics or channel.topic in topics
         }
+        for topic in set(topics) - set(wanted.values()):
+            raise unknown("topic", topic, (each.topic for each in self.channels.values()))
+        # Checksums cover what is inside a chunk. These counts notice a chunk that is gone.
+        next_seq: Counter[int] = Counter()
+        messages = 0
         for record in self._records():
+            if isinstance(record, records.Statistics) and record.message_count != messages:
+                raise UsageError(f"{self.path} is damaged: some of its messages cannot be found.")
+            messages += isinstance(record, records.Message)
             if isinstance(record, records.Message) and record.channel_id in wanted:
                 try:
                     seq, message = wire.decode(msgpack.unpackb(record.data))
                 except (ValueError, TypeError) as error:
                     raise UsageError(f"{self.path} is damaged. {error}") from error
-                if message is not None:
-                    yield Recorded(wanted[record.channel_id], seq, message)
+                if message is None or (seq != next_seq[record.channel_id] and not message.gap):
+                    raise UsageError(f"{self.path} is damaged: messages are missing before {seq}.")
+                next_seq[record.channel_id] = seq + 1
+                yield Recorded(wanted[record.channel_id], seq, message)
 
     def _records(self) -> Iterator[records.McapRecord]:
         size = self.path.stat().st_size
@@ -104,6 +117,9 @@ class Recording:
                     else:
                         yield record
             except _CutError as cut:
+                file.seek(max(0, size - len(MCAP0_MAGIC)))
+                if size > len(MCAP0_MAGIC) and file.read() == MCAP0_MAGIC:
+                    raise UsageError(f"{self.path} is damaged: a record overruns it.") from None
                 yield from _whole_records(cut.chunk_start)
                 if not self._warned:
                     log.warning("%s is cut short. Every whole message in it is read.", self.path)
@@ -133,7 +149,7 @@ class _Exact:
 
     def read(self, length: int) -> bytes:
         if length > self._left:
-            raise _CutError(self._file.read(self._left))
+            raise _CutError(self._file.read(min(self._left, _LARGEST_CHUNK_BYTES)))
         self._left -= length
         return self._file.read(length)
 

@@ -53,23 +53,32 @@ def describe(message: Message, seq: int) -> tuple[dict[str, Any], dict[str, np.n
             {"name": name, "dtype": array.dtype.str, "shape": list(array.shape)}
             for name, array in arrays.items()
         ],
-        "meta": message.meta(),
+        "meta": _portable(message.meta()),
     }
     return header, arrays
 
 
-def plain(value: Any) -> Any:
-    """The `default` hook that lets msgpack and json write numpy's scalars."""
-    if isinstance(value, np.generic | np.ndarray):
-        return value.tolist()
-    raise TypeError(f"a message cannot carry a {type(value).__name__}")
+def _portable(value: Any) -> Any:
+    """A field as both msgpack and JSON can write it, and read it back the same."""
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if isinstance(value, np.number | np.bool_):
+        return _portable(value.item())
+    if isinstance(value, list | tuple):
+        return [_portable(each) for each in value]
+    if isinstance(value, dict) and all(isinstance(key, str) for key in value):
+        return {key: _portable(each) for key, each in value.items()}
+    raise TypeError(
+        f"a field cannot hold this {type(value).__name__}: it is an array, or else numbers, text, "
+        "and lists and dicts of those with text for keys"
+    )
 
 
 def encode(message: Message, seq: int) -> list[Any]:
     """The frames that follow the topic. Those of the arrays are views, not copies."""
     header, arrays = describe(message, seq)
     frames = (array.reshape(-1).view(np.uint8).data for array in arrays.values())
-    return [msgpack.packb(header, default=plain), *frames]
+    return [msgpack.packb(header), *frames]
 
 
 def encode_end(seq: int, t_ns: int, host_ns: int) -> list[Any]:
@@ -83,14 +92,14 @@ def decode(frames: Sequence[Any]) -> Decoded:
         header = _checked(msgpack.unpackb(frames[0]), len(frames) - 1)
         if header["type"] == END:
             return Decoded(header["seq"], None)
-        fields = {"gap": False, **header["meta"]}
+        fields = {"gap": False, **_portable(header["meta"])}
         for entry, frame in zip(header["arrays"], frames[1:], strict=True):
             if entry["name"] in fields:
                 raise ValueError(f"'{entry['name']}' appears twice")
             fields[entry["name"]] = _array(entry["dtype"], entry["shape"], frame)
         fields.update(t_ns=header["t_ns"], host_ns=header["host_ns"])
         return Decoded(header["seq"], _message(header["type"], fields))
-    except (ValueError, TypeError, LookupError, OverflowError) as error:
+    except (ValueError, TypeError, LookupError, OverflowError, RecursionError) as error:
         raise MalformedError(f"Malformed message: {error or type(error).__name__}.") from error
 
 
@@ -102,6 +111,8 @@ def _checked(header: Any, array_frames: int) -> dict[str, Any]:
     for key, kind in _HEADER_TYPES.items():
         if not isinstance(header.get(key), kind):
             raise ValueError(f"'{key}' is missing from the header, or has the wrong type")
+    if max(header["t_ns"], header["host_ns"]) >= 2**62:
+        raise ValueError("its time is out of range")
     if len(header["arrays"]) != array_frames:
         raise ValueError(f"it lists {len(header['arrays'])} arrays and has {array_frames}")
     return header

@@ -9,6 +9,7 @@ import pytest
 from rich.console import Console
 
 import streamer
+from event_twin import evt3_file
 from helpers import PATIENCE_S, chain, command, receive, saved
 from streamer.cli.live_table import render
 
@@ -56,10 +57,13 @@ def test_run_saves_and_reports(cli):
         ("run events sizeless.raw", "--set input.width="),
         ("run events sim sim", "given both"),
         ("run events --speed fast", "factor or max"),
-        ("run events --speed 0", "above 0"),
+        ("run events --speed 0", "1e-6 or more"),
         ("run events --duration soon", "--duration"),
         ("run events --publish 5555", "An endpoint looks like"),
         ("run events --record-topic evens", "Did you mean 'events'"),
+        ("run events --start 1e300", "from 0 to 1e9"),
+        ("run events --publish tcp://127.0.0.1:99999", "no port 99999"),
+        ("run events short.raw --start 5", "past the end"),
         ("run events --lop", "--lop"),
         ("run events --stats kept.mcap", "already an input or an output"),
     ],
@@ -70,6 +74,7 @@ def test_a_bad_call_gives_one_message_and_harms_nothing(cli, arguments, complain
         Path(name).write_text("not what it seems")
     Path("evt4.raw").write_text("% format EVT4;width=8;height=8\n% end\n")
     Path("sizeless.raw").write_text("% evt 3.0\n% end\n")
+    evt3_file(Path("short.raw"), [(0, 1, 1, 1)])
     outputs = ("--save", "out", "--record", "kept.mcap", "--overwrite")
     status, printed, errors = cli(*arguments.split(), *outputs)
     assert (status, printed, errors.count("\n")) == (2, "", 1)
@@ -159,7 +164,7 @@ def test_checking_a_graph_does_not_import_numba():
     assert "numba" not in subprocess.check_output([sys.executable, "-c", script], text=True).split()
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_a_signal_closes_the_recording(endpoint, number, caplog):
     options = ("--publish", endpoint, "--wait-for", 1, "--record", "take.mcap", "--stats", "s.json")
     with (

@@ -1,4 +1,5 @@
 import asyncio
+import sys
 import threading
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -272,6 +273,26 @@ def test_a_long_window_can_rejoin_its_own_source(live):
     assert_accounted(stream.statistics())
 
 
+@pytest.mark.parametrize("live", [False, True])
+def test_a_join_grows_to_cover_a_delay_that_was_not_declared(live):
+    def rare(count: Count) -> Count | None:
+        return None if count.index % 100 else count
+
+    graph = chain(("rare", streamer.node(inline=True)(rare), {}), count=2000)
+    graph.add("mean", streamer.node(inline=True)(mean_of_four), "rare")
+    graph.add("join", streamer.node(inline=True)(inline_merged), {"left": "source", "right": "mean"})
+    statistics = streamer.run(graph, live=live, speed="max")
+    assert (statistics.node("join").emitted, statistics.dropped) == (2000 + 17, 0)
+
+
+def mean_of_four(counts: Window[Count], *, window: int = 4) -> Value:
+    return Value(0)
+
+
+def inline_merged(left: Message | None, right: Message | None) -> Value:
+    return Value(0)
+
+
 def test_required_inputs_are_matched_by_time_and_the_rest_counted():
     def third(count: Count) -> Count | None:
         return None if count.index % 3 else count
@@ -295,7 +316,7 @@ def test_a_stalled_graph_fails_and_names_its_edges():
     def rare(count: Count) -> Count | None:
         return None if count.index else count
 
-    graph = chain(("rare", rare, {}), ("hoard", Hoard, {}), count=1000)
+    graph = chain(("rare", rare, {}), ("hoard", Hoard, {}), count=1000, size_bytes=2**20)
     with pytest.raises(
         streamer.RunError, match=r"Full: source.out -> join.left.*hoard.out -> join"
     ):
@@ -325,6 +346,7 @@ def test_an_exception_names_its_node_and_everything_is_closed():
     [
         (lambda: 3, "returned int, but its annotation says Value"),
         (iter(()).__next__, "StopIteration"),
+        (sys.exit, "SystemExit"),
     ],
 )
 def test_a_misbehaving_node_is_reported(body, complaint):

@@ -1,5 +1,6 @@
 import json
 import threading
+from types import SimpleNamespace
 
 import h5py
 import numpy as np
@@ -10,7 +11,7 @@ from mcap.writer import Writer
 import streamer
 from helpers import PATIENCE_S, assert_same_saved, chain, saved
 from streamer.events import Events
-from streamer.transport import recorder
+from streamer.transport import hdf5, recorder
 
 
 @pytest.mark.parametrize(
@@ -57,12 +58,27 @@ def test_a_cut_recording_gives_every_whole_message(tmp_path, caplog):
     assert "cut short" in caplog.text
 
 
-def test_a_damaged_recording_is_never_read_as_data(tmp_path):
-    damaged = bytearray(recorded(tmp_path / "take.mcap").read_bytes())
-    damaged[2_500_000] ^= 1
+@pytest.mark.parametrize("part", ["payload", "second chunk", "last chunk", "length"])
+def test_a_damaged_recording_is_never_read_as_data(tmp_path, part):
+    with recorded(tmp_path / "take.mcap").open("rb") as file:
+        chunks = [each.chunk_start_offset for each in make_reader(file).get_summary().chunk_indexes]
+    damaged = bytearray((tmp_path / "take.mcap").read_bytes())
+    places = {"second chunk": chunks[1], "last chunk": chunks[-1], "length": chunks[1] + 44}
+    damaged[places.get(part, 2_500_000)] ^= 0x40
     (tmp_path / "take.mcap").write_bytes(damaged)
     with pytest.raises(streamer.UsageError, match="damaged"):
         list(streamer.Recording(tmp_path / "take.mcap").read())
+
+
+def test_hdf5_stops_while_there_is_room_and_stays_readable(tmp_path, monkeypatch):
+    def usage(path):
+        return SimpleNamespace(free=hdf5._SPARE_BYTES + 5 * 2**20 - path.stat().st_size)
+
+    monkeypatch.setattr(hdf5.shutil, "disk_usage", usage)
+    with pytest.raises(streamer.RunError, match="no more room"):
+        streamer.run(chain(count=1000, size_bytes=2**20), save=tmp_path / "a.h5")
+    with h5py.File(tmp_path / "a.h5") as file:
+        assert file["out/data"][:4, -1].tolist() == [0, 1, 2, 3]
 
 
 def test_a_later_format_is_refused(tmp_path, monkeypatch):

@@ -53,6 +53,12 @@ def test_an_unknown_type_keeps_its_name_and_fields():
     assert wire.encode(message, 7)[0] == frames_of(type="Theirs")[0]
 
 
+@pytest.mark.parametrize("field", [{0: 1}, [np.zeros(2)], b"bytes", 1j])
+def test_a_field_that_would_not_read_back_is_refused(field):
+    with pytest.raises(TypeError, match="cannot hold"):
+        wire.encode(Sample(np.zeros(1), field), 0)
+
+
 def described(dtype="<f4", shape=(2, 3), name="values"):
     return frames_of(arrays=[{"name": name, "dtype": dtype, "shape": shape}])
 
@@ -65,6 +71,8 @@ def described(dtype="<f4", shape=(2, 3), name="values"):
         [msgpack.packb([1])],
         frames_of()[:1],
         frames_of(v=2),
+        frames_of(t_ns=2**63),
+        frames_of(meta={"label": b"bytes"}),
         frames_of(seq="7"),
         frames_of(meta={"replace": 1}),
         frames_of(meta={"gap": "yes"}),

@@ -79,6 +79,15 @@ def test_stopping_does_not_wait_for_a_stalled_subscriber(either_endpoint):
         assert not thread.is_alive()
 
 
+def test_a_subscriber_that_reads_on_after_a_stop_loses_nothing(endpoint):
+    with streamer.Subscriber(endpoint) as subscriber:
+        run, thread = publishing(chain(count=10**6, size_bytes=2**22), endpoint, wait_for=1)
+        receive(subscriber)
+        run.stop()
+        assert 1 + len(drain(subscriber)) == run.statistics().node("source").emitted
+    thread.join(PATIENCE_S)
+
+
 async def test_one_graph_feeds_another_and_async_subscribers_work(endpoint):
     upstream = chain(count=300).topic("outer", "source")
     downstream = streamer.Graph()
