@@ -11,7 +11,9 @@ from streamer.core.input import SIMULATOR, check_exists, drivers_of
 from streamer.core.registry import registered
 
 
-def graph_of_inputs(inputs: tuple[str, ...], family: str | None, settings: tuple[str, ...]) -> Graph:
+def graph_of_inputs(
+    inputs: tuple[str, ...], family: str | None, settings: tuple[str, ...]
+) -> Graph:
     families = [name.split(".")[0] for name in registered("nodes") if name.endswith(".input")]
     if family and family not in families:
         raise unknown("family", family, families)

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from streamer.cli.options import Playing, Settings, parsed
+from streamer.cli.options import Playing, Settings
 
 
 def record(

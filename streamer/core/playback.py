@@ -33,7 +33,9 @@ class Playback:
         if not 0 <= self.start_s <= _LONGEST_S:
             raise UsageError(f"The start must be from 0 to 1e9 seconds, not {self.start_s}.")
         if not (0 < self.duration_s <= _LONGEST_S or self.duration_s == math.inf):
-            raise UsageError(f"The duration must be above 0 and up to 1e9 seconds, not {self.duration_s}.")
+            raise UsageError(
+                f"The duration must be above 0 and up to 1e9 seconds, not {self.duration_s}."
+            )
 
 
 class Timeline:

@@ -1,4 +1,7 @@
+from .bad_pixel_survey import find_bad_pixels as find_bad_pixels
 from .block_sums import sum_frames as sum_frames
+from .edges import EdgeDetector as EdgeDetector
+from .flow import FlowEstimator as FlowEstimator
 from .flux import flux_of as flux_of
 from .messages import Counts as Counts
 from .messages import Edges as Edges

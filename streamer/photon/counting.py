@@ -29,7 +29,7 @@ class SumBlocks(Node):
     crop: Annotated[bool, Field(description="Keep a half SwissSPAD2's live 254×496.")] = False
 
     def timing(self) -> Timing:
-        # A block's length is only known with the frames. This covers a block of a tenth of a second.
+        # A block's length is only known with the frames. This covers up to a tenth of a second.
         return Timing(history=None, delay_ns=10**8)
 
     def open(self) -> None:

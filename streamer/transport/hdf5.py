@@ -82,7 +82,9 @@ class _Topic(Node):
         rows["header"] = np.array([json.dumps(header)], h5py.string_dtype())
         with self._output.writing(self._topic, sum(each.nbytes for each in rows.values())) as group:
             if not self._seq:
-                self._datasets = {name: self._create(group, name, each) for name, each in rows.items()}
+                self._datasets = {
+                    name: self._create(group, name, each) for name, each in rows.items()
+                }
             self._check(rows)
             for name, array in rows.items():
                 dataset = self._datasets[name]

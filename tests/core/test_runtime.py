@@ -280,7 +280,9 @@ def test_a_join_grows_to_cover_a_delay_that_was_not_declared(live):
 
     graph = chain(("rare", streamer.node(inline=True)(rare), {}), count=2000)
     graph.add("mean", streamer.node(inline=True)(mean_of_four), "rare")
-    graph.add("join", streamer.node(inline=True)(inline_merged), {"left": "source", "right": "mean"})
+    graph.add(
+        "join", streamer.node(inline=True)(inline_merged), {"left": "source", "right": "mean"}
+    )
     statistics = streamer.run(graph, live=live, speed="max")
     assert (statistics.node("join").emitted, statistics.dropped) == (2000 + 17, 0)
 

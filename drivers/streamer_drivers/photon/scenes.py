@@ -55,7 +55,8 @@ class Layer:
         """The velocity at which each pixel keeps its place on the texture."""
         step_s = 1e-5
         before, after = (
-            self.motion.texture_points(t_s + step, self.texture, shape) for step in (-step_s, step_s)
+            self.motion.texture_points(t_s + step, self.texture, shape)
+            for step in (-step_s, step_s)
         )
         u, v = np.moveaxis((before - after) / (2 * step_s), -1, 0)
         (b, a), (d, c) = (np.gradient(part) for part in np.moveaxis(before + after, -1, 0) / 2)
@@ -67,6 +68,7 @@ class Layers:
 
     def __init__(self, shape: Shape, layers: Sequence[Layer]) -> None:
         self.shape = shape
+        self.layers = list(layers)
         self._background, *self._objects = layers
 
     def brightness(self, t_s: float) -> np.ndarray:
@@ -75,7 +77,7 @@ class Layers:
             image = _warped(texture, motion.to_texture(t_s, texture), self.shape)
         else:
             points = motion.texture_points(t_s, texture, self.shape).astype(np.float32)
-            image = cv2.remap(texture, points, None, cv2.INTER_LINEAR, None, cv2.BORDER_REFLECT)  # type: ignore[call-overload]
+            image = cv2.remap(texture, points, None, cv2.INTER_LINEAR, None, cv2.BORDER_REFLECT)
         for layer in self._objects:
             if placed := self._placed(layer, t_s):
                 area, matrix, cover = placed
@@ -93,7 +95,9 @@ class Layers:
         behind = cv2.erode(owner, cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3)))
         return flow.astype(np.float32), behind < owner
 
-    def _placed(self, layer: Layer, t_s: float) -> tuple[tuple[slice, slice], np.ndarray, np.ndarray] | None:
+    def _placed(
+        self, layer: Layer, t_s: float
+    ) -> tuple[tuple[slice, slice], np.ndarray, np.ndarray] | None:
         """The part of the image that an object may cover, the map from there, and its cover."""
         assert layer.cover is not None
         radius = len(layer.cover) / 2
@@ -109,7 +113,10 @@ class Layers:
 
 
 def _warped(
-    texture: np.ndarray, matrix: np.ndarray, shape: tuple[int, ...], border: int = cv2.BORDER_REFLECT
+    texture: np.ndarray,
+    matrix: np.ndarray,
+    shape: tuple[int, ...],
+    border: int = cv2.BORDER_REFLECT,
 ) -> np.ndarray:
     flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
     return cv2.warpAffine(texture, matrix, shape[::-1], flags=flags, borderMode=border)
@@ -157,5 +164,7 @@ def _linear(picture: np.ndarray) -> np.ndarray:
 
 def read_picture(path: Path) -> np.ndarray | None:
     """None if the file is not a still picture."""
-    picture = cv2.imdecode(np.fromfile(path, np.uint8, 2**28), cv2.IMREAD_ANYDEPTH | cv2.IMREAD_GRAYSCALE)
+    picture = cv2.imdecode(
+        np.fromfile(path, np.uint8, 2**28), cv2.IMREAD_ANYDEPTH | cv2.IMREAD_GRAYSCALE
+    )
     return None if picture is None else _linear(picture)

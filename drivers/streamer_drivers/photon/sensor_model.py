@@ -3,7 +3,16 @@
 import numpy as np
 
 from streamer.compute.jit import given, inline, kernel
-from streamer.compute.lanes import LANES, Lanes, load, load_padded, mask_bits, spread, store, truncate
+from streamer.compute.lanes import (
+    LANES,
+    Lanes,
+    load,
+    load_padded,
+    mask_bits,
+    spread,
+    store,
+    truncate,
+)
 from streamer.compute.maths import exp
 
 _LEVELS = 10

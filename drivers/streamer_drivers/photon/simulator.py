@@ -14,7 +14,7 @@ from streamer.core.errors import UsageError
 from streamer.core.input import SIMULATOR, Driver, Input
 from streamer.photon.input import PhotonInput
 from streamer.photon.layouts import PACKED, UNPACKED
-from streamer.photon.messages import PhotonFrames, PhotonTruth, frame_time_ns
+from streamer.photon.messages import PhotonFrames, PhotonTruth
 
 if TYPE_CHECKING:
     from streamer_drivers.photon.scenes import Layers, Video
@@ -33,7 +33,9 @@ class PhotonSimulator(Driver):
 
     scene: Annotated[
         Literal["shapes", "translate", "rotate", "deform", "occlude", "flat"],
-        Field(description="shapes, flat, or a texture that can translate, rotate, deform or occlude."),
+        Field(
+            description="shapes, flat, or a texture that can translate, rotate, deform or occlude."
+        ),
     ] = "occlude"
     picture: Annotated[
         Path | None, Field(description="An image to use as the texture, or a video to play.")
@@ -88,7 +90,9 @@ class PhotonSimulator(Driver):
             planes = pool.empty((length, self._planes, self.height, self.width // 8), np.uint8)
             due = []
             for first in range(0, length, step):
-                pixels.look_at(scene.brightness((index + first + (step - 1) / 2) / self.rate_hz), scale)
+                pixels.look_at(
+                    scene.brightness((index + first + (step - 1) / 2) / self.rate_hz), scale
+                )
                 pixels.expose(planes[first : first + step].reshape(-1, *planes.shape[2:]))
                 while "truth" not in self._node.unused_outputs and (
                     (t_s := truths / self.truth_hz) < (index + first + step) / self.rate_hz

@@ -35,7 +35,9 @@ def stage(
     motion = {
         "translate": Motion(middle, _sway(random), rate_rad_s),
         "rotate": Motion(middle, turn_rad_s=turn_rad_s),
-        "deform": Motion(middle, _sway(random, 0.05), rate_rad_s * 8, ripple=_ripple(shape, random)),
+        "deform": Motion(
+            middle, _sway(random, 0.15), rate_rad_s * 3, ripple=_ripple(shape, random)
+        ),
         "occlude": Motion(middle, _sway(random, 0.6), rate_rad_s, turn_rad_s / 4),
     }[kind]
     count = 3 if kind == "occlude" else 0
@@ -56,7 +58,7 @@ def _ripple(shape: Shape, random: np.random.Generator) -> np.ndarray:
     for axis in (0, 1, 0, 1):
         heading, phase = random.uniform(0, 2 * np.pi, 2)
         along = (x * np.cos(heading) + y * np.sin(heading)) / random.uniform(150, 400)
-        ripple[..., axis] += _SWAY_PIXELS / 40 * np.sin(2 * np.pi * along + phase)
+        ripple[..., axis] += _SWAY_PIXELS / 15 * np.sin(2 * np.pi * along + phase)
     return ripple
 
 
@@ -72,7 +74,9 @@ def _object(
     side = 2 * int(radius) + 6
     corners = random.choice([3, 4, 5, 90, 90])
     angles = 2 * np.pi * (np.arange(corners) / corners + random.random())
-    outline = (side / 2 + radius * np.column_stack([np.cos(angles), np.sin(angles)])) * _SUPERSAMPLING
+    outline = (
+        side / 2 + radius * np.column_stack([np.cos(angles), np.sin(angles)])
+    ) * _SUPERSAMPLING
     cover = np.zeros((side * _SUPERSAMPLING,) * 2, np.float32)
     cv2.fillPoly(cover, [outline.astype(np.int32)], 1.0)
     cover = cv2.resize(cover, (side, side), interpolation=cv2.INTER_AREA)

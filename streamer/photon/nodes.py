@@ -1,0 +1,60 @@
+"""The nodes that filter a window of blocks."""
+
+from typing import Annotated
+
+import numpy as np
+from pydantic import Field
+
+from streamer.core.node import Node
+from streamer.core.window import Window
+from streamer.photon.messages import Counts, Edges, Flow
+from streamer.photon.settings import EdgeSettings, FlowSettings
+
+WindowLength = Annotated[int, Field(ge=2, le=1024, description="Blocks in the window.")]
+Stride = Annotated[int, Field(ge=1, description="Blocks from one output to the next.")]
+
+
+def _samples() -> list[np.ndarray]:
+    """A window of each type that counts usually have, with a hot pixel, to compile kernels on."""
+    window = np.zeros((8, 32, 32), np.uint8)
+    window[:, 9, 9] = 200
+    return [window, window.astype(np.uint16)]
+
+
+class FindEdges(EdgeSettings, Node):
+    """Edges by temporal phase congruency, half a window after the instant that they describe."""
+
+    window: WindowLength = 96
+    stride: Stride = 32
+
+    def open(self) -> None:
+        from streamer.photon.edges import EdgeDetector
+
+        for sample in _samples():
+            EdgeDetector().detect(sample, 255)
+        self._detector = EdgeDetector()
+        self._detector.settings = self
+
+    def process(self, blocks: Window[Counts]) -> Edges:
+        found = self._detector.detect(blocks.counts, blocks.block)
+        found.normal_velocity[:] *= blocks.rate_hz
+        return Edges(*found, frame_id=blocks.frame_id)
+
+
+class FindFlow(FlowSettings, Node):
+    """Dense flow from phase, half a window after the instant that it describes."""
+
+    window: WindowLength = 32
+    stride: Stride = 32
+
+    def open(self) -> None:
+        from streamer.photon.flow import FlowEstimator
+
+        for sample in _samples():
+            FlowEstimator(method=self.method).estimate(sample, 255)
+        self._estimator = FlowEstimator()
+        self._estimator.settings = self
+
+    def process(self, blocks: Window[Counts]) -> Flow:
+        flow, reliability = self._estimator.estimate(blocks.counts, blocks.block)
+        return Flow(flow * np.float32(blocks.rate_hz), reliability, blocks.frame_id)
