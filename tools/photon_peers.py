@@ -14,11 +14,11 @@ def _summed(counts, blur):
 
 def canny_masks(counts):
     """Each setting's edges at the centre of the window."""
-    middle, level = len(counts) // 2, np.sqrt(counts.mean())
-    for blocks, blur in itertools.product((2, 4, 8, 16, 32), (0.7, 1.2, 2, 3, 4)):
+    middle, level = len(counts) // 2, float(np.sqrt(counts.mean()))
+    for blocks, blur in itertools.product((2, 4, 8, 16, 32), (0.7, 1.2, 2, 3, 4, 5.5)):
         image = _summed(counts[middle - blocks // 2 : middle + blocks // 2], blur) / level
         slopes = [(cv2.Sobel(image, cv2.CV_32F, x, 1 - x) * 1250).astype(np.int16) for x in (1, 0)]
-        for high in np.geomspace(100, 1500, 9):
+        for high in np.geomspace(50, 1500, 11):
             yield (
                 (blocks, blur, round(high)),
                 cv2.Canny(*slopes, high / 2, high, L2gradient=True) > 0,

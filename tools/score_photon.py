@@ -2,8 +2,8 @@
 
     python tools/score_photon.py [edges] [hard] [bits] [flow] [picture]
 
-It needs scikit-image, for its photographs. Our defaults were fitted on seeds below 100, and on the
-photographs camera, coffee and brick. Nothing here uses those.
+It needs scikit-image, for its photographs. Our defaults were fitted on other seeds and other
+photographs than any here.
 """
 
 import sys
@@ -32,7 +32,12 @@ SUPPLEMENT = {9: (20, 80, 300, 800), 6: (7, 20, 60, 100), 3: (1, 3, 7, 10), 1: (
 
 
 def photographs():
-    pictures = (data.astronaut(), data.chelsea(), data.gravel(), data.rocket())
+    pictures = (
+        data.stereo_motorcycle()[0],
+        data.immunohistochemistry(),
+        data.grass(),
+        data.coins(),
+    )
     return [
         (cv2.cvtColor(each, cv2.COLOR_RGB2GRAY) if each.ndim == 3 else each).astype(np.float32)
         for each in pictures
@@ -54,17 +59,20 @@ def overlapping(seed):
     return Layers(SHAPE, [background, *moved])
 
 
-def bars(speeds, period):
-    """Patches of faint bars, one for each speed in pixels per block."""
+def patches(speeds, inside, level):
+    """Two rows of like shapes, each column at its own speed in pixels per block.
+
+    `inside(x, y)` says which pixels around its centre a shape covers.
+    """
 
     def scene(seed):
         random, layers = np.random.default_rng(seed), stage("flat", SHAPE, 0, 0).layers[:1]
         y, x = np.mgrid[-60:61, -60:61]
-        cover = ((x + 0.5) % period < period / 2) & (abs(x) < 40) & (abs(y) < 40)
-        for number, speed in enumerate(speeds):
-            centre = ((number + 0.5) / len(speeds) * SHAPE[1], random.uniform(90, 160))
-            motion = Motion(centre, (1000 * speed, 0), 1e-3)
-            layers.append(Layer(np.full((121, 121), 1.6, np.float32), motion, cover.astype("f4")))
+        texture, cover = np.full(x.shape, level, np.float32), inside(x, y).astype(np.float32)
+        for row, sense in ((64, 1), (192, -1)):
+            for number, speed in enumerate(speeds):
+                centre = ((number + 0.5) / len(speeds) * SHAPE[1], row + random.uniform(-9, 9))
+                layers.append(Layer(texture, Motion(centre, (1e3 * sense * speed, 0), 1e-3), cover))
         return Layers(SHAPE, layers)
 
     return scene
@@ -91,10 +99,21 @@ def edges():
 
 
 def hard():
-    for photons in LIGHTS:
-        edge_row("bars at 1", bars([1, 1, 1], 12), photons, seeds=(100, 101))
-        edge_row("bars at 2", bars([2, 2, 2], 16), photons, seeds=(100, 101))
-        edge_row("bars at 0, 0.4, 1.2", bars([0, 0.4, 1.2], 14), photons, seeds=(100, 101))
+    def disc(radius):
+        return lambda x, y: np.hypot(x, y) < radius
+
+    def grating(x, y):
+        return ((x + 0.5) % 14 < 7) & (abs(x) < 40) & (abs(y) < 40)
+
+    scenes = {
+        "small, fast discs": patches([1.2] * 6, disc(8), 3),
+        "thin, fast bars": patches([1.2] * 6, lambda x, y: (abs(x) < 4) & (abs(y) < 40), 3),
+        "faint discs, several speeds": patches([0, 0.3, 1, 1.4], disc(30), 1.5),
+        "faint gratings, several speeds": patches([0, 0.4, 1.2], grating, 1.6),
+    }
+    for name, scene in scenes.items():
+        for photons in LIGHTS:
+            edge_row(name, scene, photons, seeds=(100, 101))
 
 
 def bits():
@@ -109,7 +128,7 @@ def flow():
         for photons in LIGHTS:
             sums, theirs = np.zeros(4), defaultdict(float)
             for index, picture in enumerate(photographs()):
-                filmed = clip(kind, 32, photons, 100 + 10 * number + index, SPEEDS[index], picture)
+                filmed = clip(kind, 32, photons, 300 + 10 * number + index, SPEEDS[index], picture)
                 ours, reliability = FlowEstimator().estimate(filmed.counts, 32)
                 published, _ = FlowEstimator(method="published").estimate(filmed.counts, 32)
                 speeds = [np.linalg.norm(each, axis=-1).mean() for each in (ours, filmed.flow)]

@@ -7,8 +7,9 @@ from streamer.core.errors import StreamerError, UsageError
 
 
 def main() -> None:
-    # Our kernels have their own threads. BLAS's would only spin beside them, and slow the start.
+    # Our kernels have their own threads. Those of BLAS and OpenCV would only spin beside them.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    os.environ.setdefault("OPENCV_FOR_THREADS_NUM", "1")
     sys.exit(call(sys.argv[1:]))
 
 

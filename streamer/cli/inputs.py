@@ -43,7 +43,7 @@ def _families(location: str, families: list[str]) -> list[tuple[str | None, str]
         return [(name, family) for name, (family, _) in stored.items() if family in families]
     found = [f for f in families if any(driver.accepts(location) for driver in drivers_of(f))]
     if len(found) > 1 and Path(location).is_dir():
-        # A Kinect's driver takes any folder, to say what it lacks, and its p0.bin looks like a SPAD's.
+        # The Kinect's driver takes any folder, to say what it lacks, and p0.bin could be a SPAD's.
         is_kinect = bool(numbered_files(Path(location), ".depth"))
         found = [each for each in found if (each == "kinect2") == is_kinect]
     if not found:

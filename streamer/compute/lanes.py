@@ -337,6 +337,18 @@ def load_padded(_: Any, array: Any, index: Any) -> Any:
 
 
 @extending.intrinsic
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    """Start to bring `array[index]` into the cache, for streams that the CPU does not spot."""
+
+    def lower(context: Any, builder: Builder, signature: Any, arguments: Any) -> None:
+        at = _Access(context, builder, signature, arguments)
+        address = builder.bitcast(at.pointer, cgutils.voidptr_t)
+        _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, _I32(0), _I32(2), _I32(1))
+
+    return types.none(array, index), lower
+
+
+@extending.intrinsic
 def store(_: Any, array: Any, index: Any, value: Any) -> Any:
     """Write lanes from `array[index]` on, except for those past the end of the row."""
 

@@ -59,4 +59,6 @@ class Wiring:
             # Input piles up while one output is computed, and losing any would cost a window.
             extra = (step.timing.history or 0) + 4 * step.timing.stride
         messages = step.queue or (_LIVE_MESSAGES if live else _WAITING_MESSAGES)
-        return Capacity(messages + extra, _EDGE_BYTES * (1 + extra))
+        # A gap costs a node with history more than one message, so it gets room for a hiccup.
+        spare = 4 if live and step.timing.history != 0 else 1
+        return Capacity(messages + extra, _EDGE_BYTES * (spare + extra))

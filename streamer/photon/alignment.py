@@ -33,18 +33,16 @@ def _sample(image: np.ndarray, height: int, width: int, x: Lanes, y: Lanes) -> t
 
 
 @kernel
-def follow(
-    frames: np.ndarray, times: np.ndarray, flow: np.ndarray, out: np.ndarray, start: int, stop: int
-) -> None:
+def follow(frames: np.ndarray, times: np.ndarray, flow: np.ndarray, out: np.ndarray) -> None:
     """Fit a line in time along each pixel's path through `frames` (G, H × W), of 2×2 or more.
 
-    `times` are symmetric about zero, and `flow` (2, H, W) is in pixels per unit of them. Rows of
-    `out` (3, H, W) get the mean, the slope, and the sum of t² over the frames that were used.
+    `times` are symmetric about zero, and `flow` (2, H, W) is in pixels per unit of them.
+    `out` (3, H, W) gets the mean, the slope, and the sum of t² over the frames that were used.
     Frames are used in pairs, so that a path which leaves the image stays centred.
     """
     _, height, width = flow.shape
     pairs = len(frames) // 2
-    for y in range(start, stop):
+    for y in range(height):
         for x in range(0, width, LANES):
             u, v = load(flow, (0, y, x)), load(flow, (1, y, x))
             columns = to_float(lane_numbers() + x)

@@ -71,32 +71,38 @@ class Repair:
 def outliers(total: np.ndarray) -> np.ndarray:
     """Where an image of photon counts has lone pixels far above or below their neighbours.
 
-    A pixel is held against the third brightest and third darkest of its eight neighbours. That
-    spares edges, and lines more than a pixel wide, and still finds pixels in pairs and threes.
+    A pixel is held against the fourth brightest and fourth darkest of its eight neighbours. That
+    spares edges, and lines more than a pixel wide, and still finds pixels in clusters of four.
     """
     mask = np.empty(total.shape, np.uint8)
-    _find_outliers(given(np.pad(total, 1, mode="reflect"), np.float32), mask)
+    padded = np.pad(total, 1, mode="edge")
+    if min(total.shape) > 2:  # A mirror would count a border pixel's neighbours twice.
+        padded[0], padded[-1] = padded[3], padded[-4]
+        padded[:, 0], padded[:, -1] = padded[:, 3], padded[:, -4]
+    _find_outliers(given(padded, np.float32), mask)
     return mask.view(bool)
 
 
 @inline
-def _top_three(top: tuple[Lanes, ...], value: Lanes) -> tuple[Lanes, ...]:
+def _top_four(top: tuple[Lanes, ...], value: Lanes) -> tuple[Lanes, ...]:
     second = min(top[0], value)
-    return max(top[0], value), max(top[1], second), max(top[2], min(top[1], second))
+    third = min(top[1], second)
+    fourth = min(top[2], third)
+    return max(top[0], value), max(top[1], second), max(top[2], third), max(top[3], fourth)
 
 
 @kernel
 def _find_outliers(padded: np.ndarray, mask: np.ndarray) -> None:
     for y in range(mask.shape[0]):
         for x in range(0, mask.shape[1], LANES):
-            bright = dark = (spread(-np.inf), spread(-np.inf), spread(-np.inf))
+            bright = dark = (spread(-np.inf), spread(-np.inf), spread(-np.inf), spread(-np.inf))
             for place in (0, 1, 2, 3, 5, 6, 7, 8):
                 other = load(padded, (y + place // 3, x + place % 3))
-                bright, dark = _top_three(bright, other), _top_three(dark, -other)
+                bright, dark = _top_four(bright, other), _top_four(dark, -other)
             # The square root of a count has a deviation of one half.
             own = sqrt(load(padded, (y + 1, x + 1)) + 0.375)
-            hot = own > sqrt(bright[2] * (1 + _CONTRAST) + 0.375) + _SIGMAS / 2
-            dead = own < sqrt(0.375 - dark[2] * (1 - _CONTRAST)) - _SIGMAS / 2
+            hot = own > sqrt(bright[3] * (1 + _CONTRAST) + 0.375) + _SIGMAS / 2
+            dead = own < sqrt(0.375 - dark[3] * (1 - _CONTRAST)) - _SIGMAS / 2
             store(mask, (y, x), where(hot | dead, 1, 0))
 
 

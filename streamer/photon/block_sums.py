@@ -3,7 +3,7 @@
 import numpy as np
 
 from streamer.compute.jit import given, inline, kernel
-from streamer.compute.lanes import LANES, Lanes, load, spread, store
+from streamer.compute.lanes import LANES, Lanes, load, prefetch, spread, store
 from streamer.core.errors import UsageError, unknown
 from streamer.photon.layouts import LAYOUTS, PACKED
 
@@ -47,7 +47,7 @@ def _sum_bits(frames: np.ndarray, bit_order: str) -> np.ndarray:
     if flat.shape[1] % 4:
         flat = np.pad(flat, [(0, 0), (0, -flat.shape[1] % 4)])
     sums = np.empty(flat.shape[1], np.uint64)
-    counters = np.empty((8, _TILE_WORDS), np.int32)
+    counters = np.empty((8, _TILE_WORDS + LANES), np.int32)  # Rows 4 kB apart would collide.
     words = given(flat.view(np.int32), np.int32)
     _count_bits(words, bit_order == "big", counters, counters.view(np.uint8), sums)
     return sums.view(np.uint8)[: 8 * rows * columns].reshape(rows, 8 * columns)
@@ -108,6 +108,8 @@ def _count_bits(
                 store(counters, (level, x), spread(0))
         for plane in range(0, planes - 7, 8):
             for x in range(0, tile, LANES):
+                for ahead in range(8):
+                    prefetch(words, (min(plane + 8 + ahead, planes - 1), start + x))
                 ones, twos = load(counters, (0, x)), load(counters, (1, x))
                 ones, twos, first = _add_four(words, plane, start + x, ones, twos)
                 ones, twos, second = _add_four(words, plane + 4, start + x, ones, twos)

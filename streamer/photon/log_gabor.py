@@ -22,7 +22,7 @@ def log_gabor(ratio: np.ndarray) -> np.ndarray:
 
 
 def temporal_taps(gains: np.ndarray) -> np.ndarray:
-    """The weights that give, at a window's centre, the filter with `gains` at its FFT frequencies."""
+    """Weights that give, at a window's centre, the filter with `gains` at its FFT frequencies."""
     length = len(gains)
     from_centre = (length - 1) / 2 - np.arange(length)
     return np.exp(2j * np.pi * np.outer(from_centre, np.fft.fftfreq(length))) @ gains / length

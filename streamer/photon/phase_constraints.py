@@ -5,12 +5,11 @@ the phase, and its rate of change along the current flow u, the true flow v has 
 """
 
 import math
-from functools import partial
+from itertools import product
 
 import cv2
 import numpy as np
 
-from streamer.compute.bands import in_bands
 from streamer.compute.buffers import aligned_zeros
 from streamer.compute.jit import given, inline, kernel
 from streamer.compute.lanes import LANES, Lanes, load, store, where
@@ -43,10 +42,10 @@ class Level:
             shape, list(_WAVELENGTHS), angles_rad, angles_rad[1], _MARGIN
         )
         self._spectra = self._filters.buffer(2)
-        self._responses = self._filters.buffer(len(_WAVELENGTHS), 2)
+        self._responses = self._filters.buffer(2)
         self._fit = aligned_zeros((3, *shape))
-        self._power = aligned_zeros((len(_WAVELENGTHS), *shape))
-        self._sums = aligned_zeros((len(_WAVELENGTHS), 5, *shape))
+        self._power = aligned_zeros(shape)
+        self._sums = aligned_zeros((5, *shape))
 
     def show(self, frames: np.ndarray, times: np.ndarray, block: int, blocks: int) -> None:
         """Take `frames` (G, H, W), the means of equal parts of a window of `blocks`."""
@@ -58,48 +57,36 @@ class Level:
         self._per_variance = (self.binning / noise) ** 2 * np.float32(blocks)
         """Of a pixel of the window's mean."""
 
-    def constraints(self, flow: np.ndarray) -> np.ndarray:
+    def constraints(self, flow: np.ndarray, textured: bool) -> tuple[np.ndarray, bool]:
         """(5, H, W): each pixel's Axx, Axy, Ayy, bx and by in A v = b, with A an inverse variance.
 
-        `flow` (2, H, W) and v are in the sensor's pixels per block.
+        `flow` (2, H, W) and v are in the sensor's pixels per block. `textured` says whether any
+        band has yet shown more than noise on average, and is returned updated. Until one has, only
+        what noise would hardly reach anywhere may vote, or the flow would wander after the noise.
         """
-        flow = given(flow, np.float32)
-        in_bands(partial(follow, self._frames, self._times, flow, self._fit), self.shape[0])
+        flow, responses, power = given(flow, np.float32), self._responses, self._power
+        follow(self._frames, self._times, flow, self._fit)
         for image, spectrum in zip(self._fit[:2], self._spectra, strict=True):
             self._filters.transform(image, None, spectrum)
-
-        def measure(start: int, stop: int) -> None:
-            for scale in range(start, stop):
-                self._measure(scale, flow)
-
-        in_bands(measure, len(_WAVELENGTHS))
-        return self._sums.sum(axis=0)
-
-    def _measure(self, scale: int, flow: np.ndarray) -> None:
-        responses, power, sums = self._responses[scale], self._power[scale], self._sums[scale]
-        sums.fill(0)
-        for angle in range(_ORIENTATIONS):
-            self._filters.respond(self._spectra[0], scale, angle, responses[0])
+        self._sums.fill(0)
+        for (scale, wavelength), angle in product(enumerate(_WAVELENGTHS), range(_ORIENTATIONS)):
+            for spectrum, response in zip(self._spectra, responses, strict=True):
+                self._filters.respond(spectrum, scale, angle, response)
             per_energy = 2 / max(self._filters.energy[scale, angle], 1e-12)
             _z_squared(responses, self._per_variance, per_energy, power)
-            floor = _noise_floor(power, _WAVELENGTHS[scale])
-            self._filters.respond(self._spectra[1], scale, angle, responses[1])
-            nearby = cv2.blur(power, _NEARBY)
-            share = _SAMPLES_PER_WAVE / _WAVELENGTHS[scale] ** 2
-            scales = (per_energy / len(self._frames), share, floor)
-            _add_band(responses, power, nearby, self._per_variance, self._fit, flow, scales, sums)
+            samples = max(power.size / wavelength**2, 1)
+            textured = textured or _above_the_noise(power, samples)
+            floor = _NOISE_Z_SQUARED if textured else 2 * math.log(samples) + 12
+            scales = (per_energy / len(self._frames), _SAMPLES_PER_WAVE / wavelength**2, floor)
+            powers = (power, cv2.blur(power, _NEARBY))
+            _add_band(responses, *powers, self._per_variance, self._fit, flow, scales, self._sums)
+        return self._sums, textured
 
 
-def _noise_floor(z_squared: np.ndarray, wavelength: float) -> float:
-    """The z² below which a band's responses do not vote.
-
-    If noise alone explains the band's mean, only what noise would hardly reach anywhere may vote.
-    Otherwise the flow would wander after patterns in the noise.
-    """
-    samples = max(z_squared.size / wavelength**2, 1)
-    if cv2.mean(z_squared)[0] > 2 * (_NOISE_MODEL_SLACK + 4 / math.sqrt(samples)):
-        return _NOISE_Z_SQUARED
-    return 2 * math.log(samples) + 6
+def _above_the_noise(z_squared: np.ndarray, samples: float) -> bool:
+    # Capped, so that a few strong points, such as hot pixels, do not speak for the whole band.
+    mean = cv2.mean(np.minimum(z_squared, 12))[0]
+    return mean > 2 * (_NOISE_MODEL_SLACK + 5 / math.sqrt(samples))
 
 
 @kernel

@@ -1,4 +1,4 @@
-"""Dense flow from phase: follow the flow so far, measure what is left, solve, from coarse to fine."""
+"""Dense flow from phase: follow the flow so far, measure what is left, solve, coarse to fine."""
 
 import math
 
@@ -19,15 +19,14 @@ _SMALLEST_SIDE = 4
 _MOST_CELLS = 1200
 _FIRST_STIFFNESS = 2e6
 _CAUTION = 2.0
-"""The evidence rule takes errors of the model for detail, so the prior is made this much stiffer."""
+"""The evidence rule takes errors of the model for detail, so the prior is this much stiffer."""
 # The binning, the cells' size in pixels, the jump in pixels per block, and the number of solves.
 _STEPS = [
     (16, 32, 0.27, 1),
     (8, 32, 0.27, 1),
     (8, 16, 0.27, 1),
     (4, 16, 0.16, 1),
-    (4, 16, 0.08, 1),
-    (4, 10, 0.08, 1),
+    (4, 16, 0.08, 2),
     (2, 10, 0.04, 2),
     (2, 10, 0.04, 1),
 ]
@@ -65,11 +64,12 @@ class PhaseFlow:
             frames = np.array([binned(frame, 2) for frame in frames])
             level.show(frames, self._times, block, len(counts))
 
-        flow, stiffness = np.zeros((2, 3, 3)), _FIRST_STIFFNESS
+        flow, stiffness, textured = np.zeros((2, 3, 3)), _FIRST_STIFFNESS, False
         for binning, cell_pixels, jump, solves in _STEPS:
             if level := self._levels.get(binning):  # type: ignore[assignment]
                 grid, cell = self._grid(cell_pixels)
-                constraints = _summed(level.constraints(_resized(flow, level.shape)), grid)
+                by_pixel, textured = level.constraints(_resized(flow, level.shape), textured)
+                constraints = _summed(by_pixel, grid)
                 flow = _resized(flow, grid)
                 for _ in range(solves):
                     scaled = stiffness * _CAUTION * self._settings.smoothness
@@ -103,9 +103,10 @@ def _resized(flow: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     """Bilinear, and linear beyond the outer cells' centres, so that affine flow stays affine."""
     if flow.shape[1:] == shape:
         return flow
-    padded = np.pad(flow, [(0, 0), (1, 1), (1, 1)], "reflect", reflect_type="odd").astype(
-        np.float32
-    )
+    padded = np.empty((2, flow.shape[1] + 2, flow.shape[2] + 2), np.float32)
+    padded[:, 1:-1, 1:-1] = flow
+    for lines in (padded[:, 1:-1].T, padded.swapaxes(0, 1)):
+        lines[0], lines[-1] = 2 * lines[1] - lines[2], 2 * lines[-2] - lines[-3]
     sy, sx = flow.shape[1] / shape[0], flow.shape[2] / shape[1]
     matrix = np.array([[sx, 0, (1 + sx) / 2], [0, sy, (1 + sy) / 2]])
     flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP

@@ -7,14 +7,14 @@ import numpy as np
 from streamer.compute.bands import in_bands
 from streamer.compute.buffers import aligned_zeros
 from streamer.compute.jit import given, kernel
-from streamer.compute.lanes import LANES, load, load_padded, spread, store, to_float
+from streamer.compute.lanes import LANES, load, load_padded, prefetch, spread, store, to_float
 
-_RUN = 16 * LANES
+_RUN = 32 * LANES
 """Pixels read from one block before going on to the next, which is far away in memory."""
 
 
 def weighted_sums(window: np.ndarray, taps: np.ndarray, out: np.ndarray) -> np.ndarray:
-    """Fill and return `out` (K, H, W) with `taps` (K, N) times `window` (N, H, W), integers or float32."""
+    """Fill and return `out` (K, H, W) with `taps` (K, N) times `window` (N, H, W)."""
     blocks = given(window, window.dtype).reshape(len(window), -1)
     by_block = given(np.pad(taps, [(0, -len(taps) % 4), (0, 0)]).T, np.float32)
     work = partial(_band, blocks, by_block, out.reshape(len(taps), -1))
@@ -36,6 +36,7 @@ def _weighted_sums(
         length = min(_RUN, stop - first)
         for n in range(len(blocks)):
             for x in range(0, length, LANES):
+                prefetch(blocks, (min(n + 4, len(blocks) - 1), first + x))
                 counts = to_float(load(blocks, (n, first + x)))
                 store(floats, (x // (2 * LANES), n, x % (2 * LANES)), counts)
         for x in range(0, length, 2 * LANES):

@@ -24,7 +24,7 @@ def thin(
     _mark_crests(*(given(each, np.float32) for each in (padded, across, down)), low, crests)
     count, chains = cv2.connectedComponents(crests, connectivity=8)
     places = np.flatnonzero(crests.view(bool))
-    chain = chains.reshape(-1)[places]
+    chain = chains.reshape(-1)[places].astype(np.intp)
     reaches = np.bincount(chain, height.reshape(-1)[places] >= high, count) > 0
     long_enough = np.bincount(chain, minlength=count) >= least_pixels
     crests.reshape(-1)[places] = (reaches & long_enough)[chain]

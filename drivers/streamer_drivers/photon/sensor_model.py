@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from streamer.compute.buffers import aligned_zeros
 from streamer.compute.jit import given, inline, kernel
 from streamer.compute.lanes import (
     LANES,
@@ -33,10 +34,11 @@ class BinaryPixels:
         self._random = random = np.random.default_rng(seed)
         pixels = dark_flux.size
         half = random.integers(-(2**31), 2**31, _TABLE_WORDS // 2, np.int32)
-        # With its complement and a wrapped tail, each bit of a drawn word is 1 exactly half the time.
-        self._table = given(np.concatenate([half, ~half, half[:_TILE_WORDS]]), np.int32)
-        self._dither = given(random.random(2 * pixels), np.float32)
-        self._levels = np.zeros((_LEVELS, -(-pixels // 512) * LANES), np.int32)
+        # With its complement and a wrapped tail, each drawn bit is 1 exactly half the time.
+        self._table = aligned_zeros((_TABLE_WORDS + _TILE_WORDS,), np.int32)
+        self._table[:] = np.concatenate([half, ~half, half[:_TILE_WORDS]])
+        self._dither = given(np.tile((random.permutation(pixels) + 0.5) / pixels, 2), np.float32)
+        self._levels = aligned_zeros((_LEVELS, (-(-pixels // 512) + 3) * LANES), np.int32)
 
     def look_at(self, brightness: np.ndarray, flux_per_brightness: float) -> None:
         dither = self._dither[self._random.integers(len(self._dark_flux)) :]
@@ -89,7 +91,11 @@ def _draw(levels: np.ndarray, table: np.ndarray, places: np.ndarray, words: np.n
             for x in range(0, min(_TILE_WORDS, words.shape[1] - start), LANES):
                 fired = spread(0)
                 for level in range(_LEVELS):
-                    coin = load_padded(table, (places[tile, plane, level] + x,))
+                    # Whole vectors load quickest, so the last bits of a place turn the words.
+                    place = places[tile, plane, level]
+                    coin = load_padded(table, ((place & -LANES) + x,))
+                    turn = 1 + (place & (LANES - 1))
+                    coin = (coin << turn) | (coin >> (32 - turn))
                     bit = load_padded(levels, (level, start + x))
                     fired = (fired & coin) | (bit & (fired | coin))
                 store(words, (plane, start + x), fired)

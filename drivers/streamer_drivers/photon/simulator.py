@@ -23,7 +23,7 @@ PLANE_RATE_HZ = 96_800
 """A SwissSPAD2's fastest."""
 _CHUNK_BYTES = 4 * 2**20
 _CHUNK_S = 0.005
-_STEP_PIXELS = 0.5
+_STEP_PIXELS = 0.7
 """The scene is drawn again whenever it may have moved this far."""
 _HOT_FLUX = (0.05, 2.0)
 
@@ -43,7 +43,7 @@ class PhotonSimulator(Driver):
     video_hz: Annotated[float, Field(gt=0, description="A video's frames a second.")] = 1000.0
     width: Annotated[int, Field(ge=8, le=4096, multiple_of=8, description="In pixels.")] = 512
     height: Annotated[int, Field(ge=4, le=4096, multiple_of=4, description="In pixels.")] = 256
-    pixels_per_s: Annotated[float, Field(ge=0, description="The fastest motion.")] = 400.0
+    pixels_per_s: Annotated[float, Field(ge=0, description="The fastest motion.")] = 300.0
     flux: Annotated[float, Field(ge=0, description="Mean photons per pixel per plane.")] = 0.01
     dark_flux: Annotated[float, Field(ge=0, description="Dark counts, likewise.")] = 1e-4
     hot_pixels: Annotated[float, Field(ge=0, le=1, description="The share that are hot.")] = 0.0
@@ -110,5 +110,5 @@ class PhotonSimulator(Driver):
     def _dark_fluxes(self) -> np.ndarray:
         random = np.random.default_rng([self.seed, 1])
         shape = (self.height, self.width)
-        hot = np.exp(random.uniform(*map(math.log, _HOT_FLUX), shape))
+        hot = np.exp(random.uniform(math.log(_HOT_FLUX[0]), math.log(_HOT_FLUX[1]), shape))
         return np.where(random.random(shape) < self.hot_pixels, hot, self.dark_flux)

@@ -77,7 +77,7 @@ def _object(
     outline = (
         side / 2 + radius * np.column_stack([np.cos(angles), np.sin(angles)])
     ) * _SUPERSAMPLING
-    cover = np.zeros((side * _SUPERSAMPLING,) * 2, np.float32)
+    cover: np.ndarray = np.zeros((side * _SUPERSAMPLING,) * 2, np.float32)
     cv2.fillPoly(cover, [outline.astype(np.int32)], 1.0)
     cover = cv2.resize(cover, (side, side), interpolation=cv2.INTER_AREA)
     rows, columns = (np.arange(side) + random.integers(max(1, n - side)) for n in picture.shape)
