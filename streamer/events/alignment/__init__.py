@@ -1,0 +1,1 @@
+"""Brings an event camera and a frame camera into one pixel grid."""
