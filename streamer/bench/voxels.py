@@ -28,11 +28,15 @@ def figures(setup: Setup) -> Iterator[Figure]:
                 yield Figure(f"{name}: {len(events.t):,} events", "ms", ours, theirs, "tonic")
 
 
-def _tonic_ms(events: EventArrays, shape: tuple[int, int], seconds: float) -> float:
-    from tonic.functional import to_voxel_grid_numpy
-
+def tonic_table(events: EventArrays) -> np.ndarray:
     # After freeing a large block, glibc keeps tonic's temporaries off mmap: twice the speed.
     np.ones(30 * 2**20, np.uint8)
     table = np.rec.fromarrays(events, dtype=[("t", "i8"), ("x", "i2"), ("y", "i2"), ("p", "i1")])
-    grid = functools.partial(to_voxel_grid_numpy, np.asarray(table), (*shape[::-1], 2), _BINS)
+    return np.asarray(table)
+
+
+def _tonic_ms(events: EventArrays, shape: tuple[int, int], seconds: float) -> float:
+    from tonic.functional import to_voxel_grid_numpy
+
+    grid = functools.partial(to_voxel_grid_numpy, tonic_table(events), (*shape[::-1], 2), _BINS)
     return 1e3 * cost_of(grid, seconds).cpu_s

@@ -1,72 +1,131 @@
-"""Nodes that take events."""
+"""Nodes that make one message from each window of events."""
 
-from collections.abc import Iterator
-from typing import Annotated
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, Annotated, Any
 
-import numpy as np
 from pydantic import Field
 
-from streamer.core.message import UNSET
-from streamer.core.node import Node, Timing
+from streamer.core.errors import UsageError
+from streamer.core.node import Timing
+from streamer.events.image_messages import EventImage, EventSurface
 from streamer.events.messages import Events, Voxels
+from streamer.events.windowed_node import TimeWindowedNode, WindowedNode
+
+if TYPE_CHECKING:
+    from streamer.events.decoder import EventArrays
+    from streamer.events.windows import CountWindows, EventWindow, Part
 
 
-class Voxelise(Node):
+class Voxelise(TimeWindowedNode):
     """A voxel grid for each window of time. Windows begin at multiples of their length."""
 
     bins: Annotated[int, Field(ge=1, le=1024, description="Instants in each grid.")] = 5
-    window_ms: Annotated[float, Field(ge=0.001, le=3.6e6, description="Time in each grid.")] = 50.0
-
-    @property
-    def _window_us(self) -> int:
-        return round(1000 * self.window_ms)
-
-    def timing(self) -> Timing:
-        return Timing(history=None, delay_ns=1000 * self._window_us)
-
-    def open(self) -> None:
-        from streamer.events import voxels
-
-        self._kernels = voxels
-        columns = tuple(np.zeros(1, dtype) for dtype in ("i8", "u2", "u2", "u1"))
-        voxels.accumulate(voxels.empty_grid(1, 1, 1), columns, (0, 1), (0, 1))
-        self.reset()
-
-    def reset(self) -> None:
-        self._open: Voxels | None = None
-        self._covered_us = (0, 0)
-        self._events = 0
 
     def process(self, events: Events) -> Iterator[Voxels]:
-        if self._open and not self._open.start_us <= events.start_us < self._open.end_us:
-            yield self._finished()
-        first_us = events.start_us - events.start_us % self._window_us
-        for start_us in range(first_us, events.end_us, self._window_us):
-            end_us = start_us + self._window_us
-            grid = self._open or self._begin(events, start_us, end_us)
-            # An event whose clock stepped back across the packet's start goes in its first window.
-            taken_us = (start_us if start_us > events.start_us else UNSET, end_us)
-            columns = (events.t, events.x, events.y, events.p)
-            added, outside = self._kernels.accumulate(
-                grid.voxels, columns, (start_us, end_us), taken_us
-            )
-            self._events += added
-            self.counts["events_outside_the_sensor"] += outside
-            self._covered_us = (self._covered_us[0], min(end_us, events.end_us))
-            if end_us <= events.end_us:
-                yield self._finished()
+        yield from self._push(events)
 
-    def _begin(self, events: Events, start_us: int, end_us: int) -> Voxels:
-        grid = self._kernels.empty_grid(self.bins, events.height, events.width)
-        self._covered_us = (max(start_us, events.start_us),) * 2
-        self._open = Voxels(grid, start_us, end_us, start_us // self._window_us, 0, events.frame_id)
-        return self._open
+    def _begin(self) -> None:
+        from streamer.events.voxels import empty_grid
 
-    def _finished(self) -> Voxels:
-        assert self._open is not None
-        voxels = self._open.replace(t_ns=500 * sum(self._covered_us), events=self._events)
-        self.reset()
-        return voxels
+        self._grid = empty_grid(self.bins, *self._shape)
 
-    def flush(self) -> Voxels | None:
-        return self._open and self._finished()
+    def _add(self, events: "EventArrays", part: "Part") -> int:
+        from streamer.events.voxels import accumulate
+
+        return accumulate(self._grid, events, (part.start_us, part.end_us))
+
+    def _end(self, part: "Part", from_us: int, until_us: int) -> Voxels:
+        return Voxels(self._grid, *self._described(part), t_ns=500 * (from_us + until_us))
+
+
+class MakeImages(TimeWindowedNode):
+    """Each pixel's number of darker and of brighter events, for each window of time."""
+
+    def process(self, events: Events) -> Iterator[EventImage]:
+        yield from self._push(events)
+
+    def _begin(self) -> None:
+        from streamer.events.images import empty_image
+
+        self._image = empty_image(*self._shape)
+
+    def _add(self, events: "EventArrays", part: "Part") -> int:
+        from streamer.events.images import count_into
+
+        return count_into(self._image, events)
+
+    def _end(self, part: "Part", from_us: int, until_us: int) -> EventImage:
+        return EventImage(self._image, *self._described(part), t_ns=500 * (from_us + until_us))
+
+
+class MakeSurfaces(TimeWindowedNode):
+    """How lately each pixel has fired, at the end of each window of time."""
+
+    decay_ms: Annotated[
+        float, Field(ge=0.001, le=60_000, description="The age at which an event is down to 1/e.")
+    ] = 30.0
+
+    def process(self, events: Events) -> Iterator[EventSurface]:
+        yield from self._push(events)
+
+    def _begin(self) -> None:
+        from streamer.events.images import TimeSurface
+
+        self._surface = self._surface or TimeSurface(self._shape, 1000 * self.decay_ms)
+
+    def _add(self, events: "EventArrays", part: "Part") -> int:
+        return self._surface.add(*events)
+
+    def _end(self, part: "Part", from_us: int, until_us: int) -> EventSurface:
+        meta = (1000 * self.decay_ms, part.start_us // self._window_us, self._frame_id)
+        return EventSurface(self._surface.at(until_us), *meta, t_ns=1000 * until_us)
+
+    def reset(self) -> None:
+        super().reset()
+        self._surface: Any = None
+
+
+class WindowByTime(TimeWindowedNode):
+    """One packet for each window of time. Windows begin at multiples of their length."""
+
+    def process(self, events: Events) -> Iterator[Events]:
+        yield from self._push(events)
+
+    def _begin(self) -> None:
+        self._pieces: list[EventArrays] = []
+
+    def _add(self, events: "EventArrays", part: "Part") -> int:
+        from streamer.events.packets import MOST_EVENTS
+
+        if self._events + len(events.t) > MOST_EVENTS:
+            raise UsageError(f"More than {MOST_EVENTS} events fall in one window. Lower window_ms.")
+        self._pieces.append(events)
+        return 0
+
+    def _end(self, part: "Part", from_us: int, until_us: int) -> Events:
+        return self._packet(from_us, until_us, self._columns.joined(self._pieces))
+
+
+class WindowByCount(WindowedNode):
+    """One packet for each `count` events."""
+
+    count: Annotated[int, Field(ge=1, le=2**24, description="Events in each window.")] = 30_000
+    longest_ms: Annotated[
+        float, Field(ge=0.001, le=3.6e6, description="A window ends after this long, full or not.")
+    ] = 1000.0
+
+    def timing(self) -> Timing:
+        return Timing(history=None, delay_ns=1000 * round(1000 * self.longest_ms))
+
+    def _new_windows(self) -> "CountWindows":
+        from streamer.events.windows import CountWindows
+
+        return CountWindows(self.count, round(1000 * self.longest_ms))
+
+    def process(self, events: Events) -> Iterator[Events]:
+        yield from self._push(events)
+
+    def _messages(self, cut: Iterable["EventWindow"]) -> Iterator[Events]:
+        for window in cut:
+            self.counts["short_windows"] += len(window.events.t) < self.count
+            yield self._packet(*window)

@@ -1,17 +1,16 @@
 """Voxel grids: each event's polarity, shared between the two nearest of a few instants."""
 
-import logging
-
 import numpy as np
 
 from streamer.compute.buffers import BufferPool
 from streamer.compute.jit import kernel
 from streamer.core.errors import UsageError
-
-log = logging.getLogger(__name__)
+from streamer.events.columns import checked, warn_of_outside
+from streamer.events.decoder import EventArrays
 
 MOST_VOXELS = 2**28
 _BLOCK = 512
+_ALWAYS_US = (-(2**63), 2**63 - 1)
 _POOL = BufferPool(spare=2)
 
 
@@ -30,17 +29,11 @@ def voxel_grid(
     of `window_us`, [start, end), and events outside it are left out. By default the bins run from
     the earliest event to the latest, and every event counts.
     """
-    columns = tuple(np.asarray(column) for column in (t, x, y, p))
-    if any(each.dtype.kind not in "biu" or each.shape != (np.size(t),) for each in columns):
-        raise UsageError("t, x, y and p must be arrays of integers, all of one length.")
+    events = checked(t, x, y, p)
     grid = empty_grid(bins, *shape)
-    if not np.size(t):
-        return grid
-    start_us, end_us = window_us or (int(columns[0].min()), int(columns[0].max()))
-    stop_us = end_us if window_us else end_us + 1
-    _, outside = accumulate(grid, columns, (start_us, end_us), (start_us, stop_us))
-    if outside:
-        log.warning("%d events lie outside the %d×%d sensor.", outside, shape[1], shape[0])
+    if len(events.t):
+        span_us = window_us or (int(events.t.min()), int(events.t.max()))
+        warn_of_outside(accumulate(grid, events, span_us, window_us or _ALWAYS_US), shape)
     return grid
 
 
@@ -57,19 +50,16 @@ def empty_grid(bins: int, height: int, width: int) -> np.ndarray:
 
 def accumulate(
     grid: np.ndarray,
-    columns: tuple[np.ndarray, ...],
+    events: EventArrays,
     window_us: tuple[int, int],
-    taken_us: tuple[int, int],
-) -> tuple[int, int]:
-    """Add the events with times in `taken_us`. Returns the number added, and outside."""
-    t, x, y, p = (column.view() for column in columns)
-    for column in (t, x, y, p):
-        column.setflags(write=False)  # Or there would be a second kernel to compile.
+    taken_us: tuple[int, int] = _ALWAYS_US,
+) -> int:
+    """Add the `checked` events with times in `taken_us`. Returns how many of them lie outside."""
     start_us, end_us = window_us
     bins_per_us = (len(grid) - 1) / max(end_us - start_us, 1)
     scratch = (np.empty(_BLOCK, np.uint32), np.empty((2, _BLOCK), np.float32))
     cells = grid.reshape(-1)
-    return _accumulate(cells, grid.shape, t, x, y, p, start_us, bins_per_us, taken_us, *scratch)
+    return _accumulate(cells, grid.shape, *events, start_us, bins_per_us, taken_us, *scratch)
 
 
 @kernel
@@ -85,7 +75,7 @@ def _accumulate(
     taken_us: tuple[int, int],
     places: np.ndarray,
     shares: np.ndarray,
-) -> tuple[int, int]:
+) -> int:
     """The arithmetic is apart from the sums, so that it vectorises and many cells load at once."""
     bins, height, width = shape
     to_next_bin = np.uint32(height * width if bins > 1 else 0)
@@ -97,7 +87,7 @@ def _accumulate(
             event = np.uint64(first + i)
             t_us, row, column = np.int64(t[event]), np.int64(y[event]), np.int64(x[event])
             in_time = (taken_us[0] <= t_us) & (t_us < taken_us[1])
-            counts = in_time & (row >= 0) & (row < height) & (column >= 0) & (column < width)
+            counts = in_time & (row < height) & (column < width)
             position = np.float32(min(np.maximum(t_us - start_us, 0) * bins_per_us, bins - 1))
             before = max(min(np.int32(position), np.int32(bins - 2)), np.int32(0))
             sign = np.float32((1 if p[event] > 0 else -1) if counts else 0)
@@ -109,4 +99,4 @@ def _accumulate(
         for i in range(count if added > added_before else 0):
             cells[places[i]] += shares[0, i]
             cells[np.uint32(places[i] + to_next_bin)] += shares[1, i]
-    return int(added), int(taken - added)
+    return int(taken - added)
