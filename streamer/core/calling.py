@@ -96,7 +96,7 @@ class Windowed(Arguments):
         self.restart()
 
     def check_sufficient(self) -> None:
-        if self._called or self.edges[0].dropped:
+        if self._called or self.step.live:
             return
         if self._longest == self._window.length:
             raise UsageError("No whole window begins at a multiple of `stride`. Lower `stride`.")

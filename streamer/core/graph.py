@@ -64,7 +64,14 @@ class Graph:
         return self
 
     def set(self, target: str, value: Any) -> Self:
-        """Set the parameter "NODE.PARAM". The value is checked when the graph is."""
+        """Set the parameter "NODE.PARAM". The value is checked when the graph is.
+
+        "*.PARAM" sets it on every input node, as for the two cameras of a simulated rig.
+        """
+        if target.startswith("*.") and (inputs := self.input_names()):
+            for name in inputs:
+                self.set(name + target[1:], value)
+            return self
         name, parameter = split_target(target, self.nodes)
         if parameter != "queue":
             self.nodes[name].parameters[parameter] = value

@@ -6,11 +6,14 @@ import typing
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any, ClassVar, TypeVar, overload
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar, cast, overload
 
 from streamer.core.errors import UsageError
 from streamer.core.parameters import Configurable, parameters_of
 from streamer.core.ports import Ports, ports_of
+
+if TYPE_CHECKING:
+    from streamer.core.playback import Playback
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -40,6 +43,11 @@ class Node(Configurable):
     inline: ClassVar[bool] = False
     """Run on the event loop and save a thread hop. Only for work of a few microseconds."""
 
+    spans_gaps: ClassVar[bool] = False
+    """Go on across a gap, with no `flush` and `reset`. The node then marks its outputs' gaps."""
+    playback = cast("Playback", None)
+    """How the run plays its inputs, from `open` on."""
+
     @classmethod
     def ports(cls) -> Ports:
         if not hasattr(cls, "process"):
@@ -62,6 +70,16 @@ class Node(Configurable):
 
     def open(self) -> None:
         """Check the input, acquire resources and warm up. No source has started yet."""
+
+    def wanted_inputs(self) -> tuple[str, ...]:
+        """For inputs on different clocks: the ports, all on one clock, to take from next.
+
+        With none named, or once they have ended, it is the earliest message of any port.
+        """
+        return ()
+
+    def input_ended(self, port: str) -> Any:
+        """Called when one of several inputs has ended. It can return results, as `process` does."""
 
     def retune(self) -> None:
         """Called between messages, after a tunable parameter has changed."""

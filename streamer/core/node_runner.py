@@ -1,6 +1,8 @@
 """The task of a node that has inputs."""
 
+import asyncio
 import inspect
+import logging
 from collections import deque
 from collections.abc import Callable, Iterator
 from time import perf_counter_ns
@@ -12,13 +14,26 @@ from streamer.core.errors import UsageError
 from streamer.core.message import UNSET, Message, seal
 from streamer.core.runner import Runner
 
+log = logging.getLogger(__name__)
+
 _EXHAUSTED = object()
+_SILENCE_S = 2.0
 
 
 class NodeRunner(Runner):
     """Takes messages in order of stream time, calls the node, and stamps what it returns."""
 
     async def run(self) -> None:
+        if not (self.step.live and len(self.inputs) > 1):
+            return await self._run()
+        watch = asyncio.create_task(self._watch_for_silence())
+        try:
+            return await self._run()
+        finally:
+            watch.cancel()
+
+    async def _run(self) -> None:
+        self._ended: set[str] = set()
         node, inputs, timing = self.node, self.inputs, self.step.timing
         process = node.process  # type: ignore[attr-defined]
         self._arguments = arguments = arguments_for(self.step, inputs)
@@ -35,7 +50,9 @@ class NodeRunner(Runner):
         inline = node.inline or inspect.isgeneratorfunction(process)
 
         while True:
-            port = earliest(inputs) if joins else 0
+            if joins and await self._note_ended_inputs():
+                continue
+            port = self._next_port() if joins else 0
             if port is None or not inputs[port].entries:
                 if all(edge.closed for edge in inputs):
                     break
@@ -52,11 +69,12 @@ class NodeRunner(Runner):
                     continue
                 raise UsageError(f"It takes {accepted[port].__name__}, not {message.type_name}.")
             # The edge is read now: the awaits below let it move on.
-            if message.gap:
+            gap = message.gap and not node.spans_gaps
+            if gap:
                 arguments.restart()
             started_ns = perf_counter_ns()
             given = (message,) if plain else arguments.accept(port, message)
-            if message.gap:
+            if gap:
                 self.busy_ns += perf_counter_ns() - started_ns
                 await self._restart()
                 started_ns = perf_counter_ns()
@@ -90,6 +108,44 @@ class NodeRunner(Runner):
             arguments.check_sufficient()
             await self._call(node.finish)
         self.end_outputs()
+
+    def _next_port(self) -> int | None:
+        wanted = self.node.wanted_inputs()
+        ports = [index for index, port in enumerate(self.step.ports.inputs) if port.name in wanted]
+        if not any(self.inputs[each].entries or not self.inputs[each].closed for each in ports):
+            ports = list(range(len(self.inputs)))
+        first = earliest([self.inputs[each] for each in ports])
+        return None if first is None else ports[first]
+
+    async def _note_ended_inputs(self) -> bool:
+        """Tell the node of one input that has ended, if there is one that it has not heard of."""
+        for port, edge in zip(self.step.ports.inputs, self.inputs, strict=True):
+            if (
+                edge.closed
+                and not edge.entries
+                and port.name not in self._ended
+                and self._cause is not None
+            ):
+                self._ended.add(port.name)
+                await self._emit_all(await self._call(self.node.input_ended, port.name))
+                return True
+        return False
+
+    async def _watch_for_silence(self) -> None:
+        """A camera that stalls cannot be told from one that is slow, so this only says so."""
+        while True:
+            before = [edge.delivered for edge in self.inputs]
+            await asyncio.sleep(_SILENCE_S)
+            held = [edge for edge in self.inputs if edge.held_back]
+            silent = [edge for edge in self.inputs if not (edge.entries or edge.closed)]
+            if held and silent and before == [edge.delivered for edge in self.inputs]:
+                log.warning(
+                    "Nothing has come on %s for %g s, while %d messages wait on %s. Check that "
+                    "camera and its cable. What waits is dropped, and counted, past 256 MiB.",
+                    ", ".join(map(str, silent)), _SILENCE_S, len(held[0].entries), held[0],
+                )  # fmt: skip
+                while before == [edge.delivered for edge in self.inputs]:
+                    await asyncio.sleep(_SILENCE_S)
 
     async def _call(self, function: Callable[..., Any], *arguments: Any) -> Any:
         if self.node.inline:

@@ -35,7 +35,11 @@ class Step:
     """Whether it is a camera or is fed by one, so that its outputs cannot wait."""
 
     def carries(self, port: Port) -> type[Message]:
-        return self.feeds[0].carries if port.generic and self.feeds else port.carries
+        """A generic output has the type of the input of the same name, or else of the first."""
+        if not (port.generic and self.feeds):
+            return port.carries
+        names = [each.name for each in self.ports.inputs]
+        return self.feeds[names.index(port.name) if port.name in names else 0].carries
 
 
 class Plan:

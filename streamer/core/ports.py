@@ -61,6 +61,7 @@ def _outputs(title: str, annotation: Any) -> tuple[Port, ...]:
     if annotation is types.NoneType:
         return ()
     first = _choices(annotation)[0]
+    first = typing.get_origin(first) or first
     if hasattr(first, "_fields"):
         fields = typing.get_type_hints(first)
         return tuple(_port(title, name, hint) for name, hint in fields.items())

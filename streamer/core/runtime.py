@@ -57,6 +57,7 @@ class Run:
     def _connect(self) -> None:
         wiring = Wiring(self.plan)
         for name, step in self.plan.steps.items():
+            step.node.playback = self.playback
             reports_time = name in wiring.before_a_join
             if isinstance(step.node, Source):
                 source = SourceRunner(step, self._activity, reports_time, self.playback)

@@ -5,8 +5,9 @@ import math
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator
-from time import perf_counter_ns
+from time import perf_counter_ns, time_ns
 
+from streamer.core.clocks import HostClock
 from streamer.core.edge import Entry
 from streamer.core.errors import UsageError
 from streamer.core.message import UNSET, Message, seal
@@ -36,6 +37,7 @@ class SourceRunner(Runner):
         self.playback = playback
         self.record: Callable[[Message], None] | None = None
         self._pacer = Pacer(playback.speed if self.node.replayable else math.inf)
+        self._host_clock = HostClock()
         self._stopping = threading.Event()
         self._credit = threading.Semaphore(_LIVE_READ_AHEAD if step.live else _READ_AHEAD)
 
@@ -65,7 +67,7 @@ class SourceRunner(Runner):
             if item is not None:
                 port, message = item
                 if message.t_ns != UNSET and (restamp or message.host_ns == UNSET):
-                    message = message.replace(host_ns=self._pacer.host_ns(message))
+                    message = message.replace(host_ns=self._host_ns(port, message))
                 if port == UNDECODED and self.record:
                     unrecorded.append(message)
                 # A calibration alone is no reason to create a recording, and replace another.
@@ -81,6 +83,13 @@ class SourceRunner(Runner):
                 f"The start, {self.playback.start_s:g} s, is past the end of the input, which "
                 f"lasts {timeline.length_s:.3f} s."
             )
+
+    def _host_ns(self, port: int, message: Message) -> int:
+        if not self.node.live:
+            return self._pacer.host_ns(message)
+        if port != UNDECODED:  # Undecoded data is stamped only roughly.
+            self._host_clock.observe(message.end_ns, time_ns())
+        return self._host_clock(message.t_ns) if self._host_clock else time_ns()
 
     def _put(self, port: int, entry: Entry) -> bool:
         crowded = self.offer(port, entry)

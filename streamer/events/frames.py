@@ -1,11 +1,12 @@
 """The frame camera beside an event camera: its messages and its input node."""
 
 from collections.abc import Iterator
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 import numpy as np
 from pydantic import Field
 
+from streamer.core.clocks import Unwrapper
 from streamer.core.errors import UsageError
 from streamer.core.input import Input, Undecoded
 from streamer.core.message import Message
@@ -56,6 +57,10 @@ class Synced(Message):
     frame_id: str
 
 
+class FramePorts(NamedTuple):
+    frames: Frame
+
+
 class FrameInput(Input):
     """Pictures from an ordinary camera."""
 
@@ -69,16 +74,23 @@ class FrameInput(Input):
     def period_ns(self) -> int:
         return self._period_ns
 
-    def read(self) -> Iterator[Frame | Undecoded | None]:
-        previous = None
+    def read(self) -> Iterator[FramePorts | Undecoded | None]:
+        previous, unwrapped = None, Unwrapper()
         for frame in self.driver.read():
             if frame is None:
                 yield None
                 continue
             if not isinstance(frame, Frame):
                 raise UsageError(f"{self.source} gave a {frame.type_name}, not a frame.")
+            if (t_ns := unwrapped(frame.t_ns)) is None:
+                raise UsageError(
+                    f"The clock of {self.source} falls at frame {frame.index}, to "
+                    f"{frame.t_ns // 1000} µs, and no wrap of a counter explains that."
+                )
+            frame = frame.replace(t_ns=t_ns)
+            self.counts["clock_wraps"] = unwrapped.wraps
             if previous and frame.t_ns > previous.t_ns:
                 self._period_ns = frame.t_ns - previous.t_ns
             previous = frame
             yield Undecoded(frame)
-            yield frame.replace(frame_id=self.frame_id)
+            yield FramePorts(frame.replace(frame_id=self.frame_id))

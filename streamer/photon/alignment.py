@@ -36,9 +36,9 @@ def _sample(image: np.ndarray, height: int, width: int, x: Lanes, y: Lanes) -> t
 def follow(frames: np.ndarray, times: np.ndarray, flow: np.ndarray, out: np.ndarray) -> None:
     """Fit a line in time along each pixel's path through `frames` (G, H × W), of 2×2 or more.
 
-    `times` are symmetric about zero, and `flow` (2, H, W) is in pixels per unit of them.
-    `out` (3, H, W) gets the mean, the slope, and the sum of t² over the frames that were used.
-    Frames are used in pairs, so that a path which leaves the image stays centred.
+    `times` are symmetric about zero, and `flow` (2, H, W) is in pixels per unit of them. `out`
+    (4, H, W) gets the mean, the slope, the sum of t² over the frames that were used, and their
+    variance. Frames are used in pairs, so that a path which leaves the image stays centred.
     """
     _, height, width = flow.shape
     pairs = len(frames) // 2
@@ -46,7 +46,7 @@ def follow(frames: np.ndarray, times: np.ndarray, flow: np.ndarray, out: np.ndar
         for x in range(0, width, LANES):
             u, v = load(flow, (0, y, x)), load(flow, (1, y, x))
             columns = to_float(lane_numbers() + x)
-            total = moment = count = leverage = spread(0.0)
+            total = squares = moment = count = leverage = spread(0.0)
             for pair in range(pairs):
                 early, late = pairs - 1 - pair, len(frames) - pairs + pair
                 t = times[late]
@@ -56,10 +56,12 @@ def follow(frames: np.ndarray, times: np.ndarray, flow: np.ndarray, out: np.ndar
                 after, seen_after = _sample(frames[late], height, width, columns + t * u, y + t * v)
                 used = where((seen_before & seen_after) | spread(pair == 0), 1.0, 0.0)
                 total, count = total + used * (after + before), count + 2.0 * used
+                squares += used * (after * after + before * before)
                 moment, leverage = (
                     moment + used * t * (after - before),
                     leverage + used * (2 * t * t),
                 )
+            store(out, (3, y, x), (squares - total * total / count) / (count - 1.0))
             store(out, (0, y, x), total / count)
             store(out, (1, y, x), moment / leverage)
             store(out, (2, y, x), leverage)

@@ -43,7 +43,7 @@ class Level:
         )
         self._spectra = self._filters.buffer(2)
         self._responses = self._filters.buffer(2)
-        self._fit = aligned_zeros((3, *shape))
+        self._fit = aligned_zeros((4, *shape))
         self._power = aligned_zeros(shape)
         self._sums = aligned_zeros((5, *shape))
 
@@ -81,6 +81,18 @@ class Level:
             powers = (power, cv2.blur(power, _NEARBY))
             _add_band(responses, *powers, self._per_variance, self._fit, flow, scales, self._sums)
         return self._sums, textured
+
+    def incoherence(self, flow: np.ndarray) -> np.ndarray:
+        """(H, W), from 0 to 1: the share of the local contrast that still changes along the flow.
+
+        Motion that is too fast to lock on to leaves no trace in the phases, but shows here.
+        """
+        follow(self._frames, self._times, given(flow, np.float32), self._fit)
+        mean, _, _, variance = self._fit
+        noise = len(self._frames) / self._per_variance
+        changing = np.maximum(cv2.blur(variance - 1.3 * noise, _NEARBY), 0)
+        steady = cv2.blur((mean - cv2.blur(mean, _NEARBY)) ** 2, _NEARBY)
+        return changing / (changing + steady + 0.5 * noise)
 
 
 def _above_the_noise(z_squared: np.ndarray, samples: float) -> bool:

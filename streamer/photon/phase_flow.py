@@ -30,8 +30,10 @@ _STEPS = [
     (2, 10, 0.04, 2),
     (2, 10, 0.04, 1),
 ]
+_COHERENCE_BINNING = 8
+# In pixels per block.
 _HALF_RELIABLE_ERROR = 0.1
-"""Pixels per block."""
+_LOST_ERROR = 2.0
 
 
 class PhaseFlow:
@@ -80,6 +82,9 @@ class PhaseFlow:
         error = _expected_error(
             flow, self._wide(solution.variance()), constraints[0] + constraints[2]
         )
+        if level := self._levels.get(_COHERENCE_BINNING):  # type: ignore[assignment]
+            incoherence = level.incoherence(_resized(flow, level.shape))
+            error += cv2.resize(incoherence, grid[::-1]) ** 2 * _LOST_ERROR
         reliability = cv2.resize(1 / (1 + error / _HALF_RELIABLE_ERROR), self._shape[::-1])
         return cv2.merge(list(_resized(flow, self._shape))), reliability
 

@@ -57,6 +57,14 @@ def test_reliability_predicts_the_error():
     assert error[trusted].mean() < error[~trusted].mean() / 3
 
 
+def test_motion_too_fast_to_follow_is_marked_unreliable():
+    scene = clip("rotate", 32, 1, seed=205, speed=12)
+    flow, reliability = FlowEstimator().estimate(scene.counts, 32)
+    wrong = np.linalg.norm(flow - scene.flow, axis=-1) > 1
+    assert wrong.mean() > 0.1
+    assert np.median(reliability[wrong]) < 0.2
+
+
 def test_a_tall_image_gives_the_flow_of_the_wide_one():
     scene = clip("rotate", 32, 4, seed=204, shape=(96, 200))
     flow = FlowEstimator().estimate(scene.counts.swapaxes(1, 2), 32).flow
