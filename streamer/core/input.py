@@ -33,6 +33,8 @@ class Driver(Configurable):
     reads: ClassVar[str]
     """What it opens, for messages: "a Prophesee .raw file"."""
     live: ClassVar[bool] = False
+    replays: ClassVar[bool] = False
+    """True for recordings, in which the parameters of other drivers have done their work."""
     progress = cast("float | None", None)
     """The fraction of the input that has been read, for a driver that knows it to set."""
 
@@ -74,6 +76,9 @@ class Input(Source):
         values["source"] = source = str(values.get("source", SIMULATOR))
         driver = self._driver_for(source)
         ours, theirs = parameters_of(type(self)), parameters_of(driver)
+        if driver.replays:  # So that the command which made a recording also plays it.
+            spent = {name for each in drivers_of(self.family) for name in parameters_of(each)}
+            values = {name: values[name] for name in values if name in ours or name not in spent}
         for name in values.keys() - ours.keys() - theirs.keys():
             raise unknown("parameter", name, [*ours, *theirs], f" for {driver.reads}")
         super().__init__(**{name: values[name] for name in values.keys() & ours.keys()})

@@ -43,6 +43,11 @@ class PhotonInput(Input):
             match message:
                 case PhotonFrames():
                     message.validate()
+                    if self.driver.replays and self.rate_hz not in (None, message.rate_hz):
+                        raise UsageError(
+                            f"{self.source} was recorded at {message.rate_hz:g} Hz, which "
+                            f"{self.name}.rate_hz cannot change."
+                        )
                     yield Undecoded(message)
                     yield PhotonPorts(frames=message.replace(frame_id=self.frame_id))
                 case PhotonTruth():

@@ -168,6 +168,7 @@ def _whole_records(data: bytes) -> Iterator[records.McapRecord]:
 
 class Replay(Driver):
     reads = "an .mcap recording"
+    replays = True
 
     @classmethod
     def accepts(cls, location: str) -> bool:

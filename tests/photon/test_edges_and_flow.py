@@ -119,7 +119,10 @@ def test_graphs_give_pixels_a_second_stamped_at_the_windows_centre(cube):
 
 def test_a_recording_replays_both_outputs_identically(cube, tmp_path):
     streamer.run(graph_of("spad-motion", cube), save=tmp_path / "a", record=tmp_path / "a.mcap")
-    streamer.run(streamer.load("spad-motion", tmp_path / "a.mcap"), save=tmp_path / "b")
+    replay = graph_of("spad-motion", tmp_path / "a.mcap", input__layout="packed")
+    streamer.run(replay, save=tmp_path / "b")
+    with pytest.raises(streamer.UsageError, match="recorded at 8000 Hz"):
+        streamer.run(replay.set("input.rate_hz", 5))
     assert_same_saved(tmp_path / "a", tmp_path / "b")
 
 
