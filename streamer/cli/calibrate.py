@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from cyclopts import App
 
+from streamer.cli.calibrate_rig import homography, stereo
 from streamer.cli.options import Settings, parsed
 from streamer.core.errors import RunError, UsageError
 
@@ -23,6 +24,8 @@ _PLANES_OF_AN_ENDLESS_INPUT = 100_000
 def app() -> App:
     calibrations = App(name="calibrate", help="Measure a sensor, and write what corrects it.")
     calibrations.command(bad_pixels)
+    calibrations.command(stereo)
+    calibrations.command(homography)
     return calibrations
 
 

@@ -76,7 +76,8 @@ class MovingDiscs:
 
 def _in_event_pixels(rig: Rig) -> np.ndarray:
     truth = rig.true_calibration()
-    assert (stereo := truth.stereo)
+    stereo = truth.stereo
+    assert stereo
     back = np.linalg.inv(stereo.through_plane(rig.distance_m))
     places = for_each_pixel(
         truth.frame_size,
@@ -90,7 +91,8 @@ class _Flat:
 
     def __init__(self, rig: Rig, of_frames: bool) -> None:
         truth = rig.true_calibration()
-        assert (stereo := truth.stereo)
+        stereo = truth.stereo
+        assert stereo
         lens = stereo.frames if of_frames else stereo.events
         self.size = truth.frame_size if of_frames else truth.event_size
         self._rays = np.moveaxis(for_each_pixel(self.size, lens.rays), 2, 0).copy()

@@ -16,10 +16,10 @@ _DTYPES = (np.int64, np.uint16, np.uint16, np.uint8)
 _OUTSIDE = 0xFFFFFFFF
 _FAR_OUTSIDE = -100.0
 _MOSAICS = {
-    "RGGB": cv2.COLOR_BayerRGGB2RGB,
-    "GRBG": cv2.COLOR_BayerGRBG2RGB,
-    "GBRG": cv2.COLOR_BayerGBRG2RGB,
-    "BGGR": cv2.COLOR_BayerBGGR2RGB,
+    "RGGB": cv2.COLOR_BayerRGGB2RGBA,
+    "GRBG": cv2.COLOR_BayerGRBG2RGBA,
+    "GBRG": cv2.COLOR_BayerGBRG2RGBA,
+    "BGGR": cv2.COLOR_BayerBGGR2RGBA,
 }
 
 
@@ -93,8 +93,18 @@ class FrameWarp:
         if image.dtype not in (np.uint8, np.uint16, np.int16, np.float32, np.float64):
             raise UsageError(f"Cannot warp pictures of {image.dtype}. Give uint8, uint16 or float.")
         if bayer:
-            image = demosaiced(image, bayer, self._scratch.empty((*image.shape, 3), image.dtype))
-        warped = self._pool.empty((*self._x.shape, *image.shape[2:]), image.dtype)
+            padded = demosaiced(image, bayer, self._scratch.empty((*image.shape, 4), image.dtype))
+        elif image.shape[2:] == (3,) and image.dtype == np.uint8:
+            padded = self._scratch.empty((*image.shape[:2], 4), image.dtype)
+            cv2.cvtColor(image, cv2.COLOR_RGB2RGBA, padded)
+        else:
+            return self._warped(image, self._pool)
+        # OpenCV warps four channels twice as fast as three, which repays both conversions.
+        rgb = self._pool.empty((*self._x.shape, 3), image.dtype)
+        return cv2.cvtColor(self._warped(padded, self._scratch), cv2.COLOR_RGBA2RGB, rgb)
+
+    def _warped(self, image: np.ndarray, pool: BufferPool) -> np.ndarray:
+        warped = pool.empty((*self._x.shape, *image.shape[2:]), image.dtype)
         if self._shrink > 1:
             scale = 1 / self._shrink
             image = cv2.resize(image, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
@@ -103,7 +113,7 @@ class FrameWarp:
 
 
 def demosaiced(image: np.ndarray, bayer: str, out: np.ndarray | None = None) -> np.ndarray:
-    """(H, W, 3) in RGB order, from a mosaic whose top left 2×2 pixels have these colours."""
+    """(H, W, 4) in RGBA order, from a mosaic whose top left 2×2 pixels have these colours."""
     if bayer not in _MOSAICS or image.ndim != 2 or image.dtype not in (np.uint8, np.uint16):
         raise UsageError(
             f"Cannot demosaic {image.dtype} {image.shape} as '{bayer}'. A mosaic is uint8 or "
