@@ -82,7 +82,9 @@ def _in_stream(
 
 def _ours(events: EventArrays, shape: tuple[int, int]) -> Calls:
     height, width = shape
-    middle = {"left": width // 4, "top": height // 4, "width": width // 2, "height": height // 2}
+    middle = functools.partial(
+        crop, left=width // 4, top=height // 4, width=width // 2, height=height // 2
+    )
     streamed = functools.partial(_in_stream, first=events, second=_later(events))
 
     def fed(by: Any, piece: EventArrays) -> object:
@@ -91,7 +93,7 @@ def _ours(events: EventArrays, shape: tuple[int, int]) -> Calls:
     return {
         "hot pixels": streamed(lambda: HotPixelFilter(shape), fed),
         "background": streamed(lambda: BackgroundFilter(shape, _SUPPORT_US), fed),
-        "crop": streamed(lambda: functools.partial(crop, **middle), fed),
+        "crop": streamed(lambda: middle, fed),
         "image": streamed(lambda: functools.partial(event_image, shape=shape), fed),
         "surface": streamed(
             lambda: TimeSurface(shape, _DECAY_US),

@@ -2,6 +2,8 @@ from .cropping import crop as crop
 from .decoder import EventDecoder as EventDecoder
 from .denoising import BackgroundFilter as BackgroundFilter
 from .denoising import HotPixelFilter as HotPixelFilter
+from .frames import Frame as Frame
+from .frames import Synced as Synced
 from .image_messages import EventImage as EventImage
 from .image_messages import EventSurface as EventSurface
 from .images import TimeSurface as TimeSurface
@@ -10,11 +12,9 @@ from .messages import Events as Events
 from .messages import EventWords as EventWords
 from .messages import Triggers as Triggers
 from .messages import Voxels as Voxels
+from .pairing import pair_frames as pair_frames
 from .raw_file import read_raw as read_raw
 from .voxels import voxel_grid as voxel_grid
 from .windows import EventWindow as EventWindow
 from .windows import windows_by_count as windows_by_count
 from .windows import windows_by_time as windows_by_time
-from .frames import Frame as Frame
-from .frames import Synced as Synced
-from .pairing import pair_frames as pair_frames

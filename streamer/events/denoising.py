@@ -11,11 +11,12 @@ from streamer.events.columns import checked, selected
 from streamer.events.decoder import EventArrays
 from streamer.events.messages import check_geometry
 from streamer.events.pixel_times import origin_for, since, unfired
+from streamer.events.places import located
 
 LONGEST_SUPPORT_US = 60_000_000
 REVIEW_EVENTS = 16
 """A pixel is judged each time that it has fired this often. A power of two."""
-_ONE, _TWO = np.uint64(1), np.uint64(2)  # Unsigned, or numba would test for an index from the end.
+_ONE = np.uint64(1)  # Unsigned, or numba would test for an index from the end.
 
 
 class NeighbourFilter:
@@ -24,28 +25,28 @@ class NeighbourFilter:
     def __init__(self, shape: tuple[int, int]) -> None:
         check_geometry(*shape[::-1])
         self.shape = (int(shape[0]), int(shape[1]))
-        self._cells = (self.shape[0] + 2) * (self.shape[1] + 2)
+        self._row = self.shape[1] + 2
+        self._cells = (self.shape[0] + 2) * self._row
         self.removed = 0
         """How many events it has judged to be noise."""
         self.outside = 0
         """How many it has left out because they lie outside the sensor."""
 
     def __call__(self, t: np.ndarray, x: np.ndarray, y: np.ndarray, p: np.ndarray) -> EventArrays:
-        events = checked(t, x, y, p)
-        kept = np.empty(len(events.t), bool)
-        outside = self._judge(events, kept)
+        events, places = located(checked(t, x, y, p), self.shape, self._row, first=self._row + 1)
+        kept = np.empty(len(places), bool)
+        self._judge(places, events.t, kept)
         result = selected(events, kept)
-        self.outside += outside
-        self.removed += len(kept) - len(result.t) - outside
+        self.outside += len(t) - len(places)
+        self.removed += len(places) - len(result.t)
         return result
 
-    def _judge(self, events: EventArrays, kept: np.ndarray) -> int:
-        """Fill `kept`, and return how many events lie outside."""
+    def _judge(self, places: np.ndarray, t: np.ndarray, kept: np.ndarray) -> None:
         raise NotImplementedError
 
 
 class BackgroundFilter(NeighbourFilter):
-    """Keeps an event if a neighbour's last event, kept or not, is less than `support_us` older.
+    """Keeps an event if the last event beside it, kept or not, is less than `support_us` older.
 
     This is Delbruck's background-activity filter, for a sensor of `shape` (H, W).
     """
@@ -57,8 +58,8 @@ class BackgroundFilter(NeighbourFilter):
         self._support_us = int(support_us)
         self._last = unfired(self._cells)
 
-    def _judge(self, events: EventArrays, kept: np.ndarray) -> int:
-        return _mark_supported(*events[:3], self.shape, self._support_us, *self._last, kept)
+    def _judge(self, places: np.ndarray, t: np.ndarray, kept: np.ndarray) -> None:
+        _mark_supported(places, t, self._row, self._support_us, *self._last, kept)
 
 
 class HotPixelFilter(NeighbourFilter):
@@ -81,79 +82,67 @@ class HotPixelFilter(NeighbourFilter):
         """bool (H, W): the pixels that are silenced now."""
         return self._tallies.reshape(self.shape[0] + 2, -1)[1:-1, 1:-1] & 1 == 1
 
-    def _judge(self, events: EventArrays, kept: np.ndarray) -> int:
-        state = (self._tallies, self._reviewed)
-        return _mark_not_hot(events.x, events.y, self.shape, self._fewest, *state, kept)
+    def _judge(self, places: np.ndarray, t: np.ndarray, kept: np.ndarray) -> None:
+        _mark_not_hot(places, self._row, self._fewest, self._tallies, self._reviewed, kept)
 
 
 @inline
-def _cell(x: int, y: int, shape: tuple[int, int]) -> np.uint64:
-    return np.uint64((np.int64(y) + 1) * (shape[1] + 2) + np.int64(x) + 1)
-
-
-@inline
-def _neighbours(cells: np.ndarray, cell: np.uint64, shape: tuple[int, int]) -> tuple[int, ...]:
-    row, left = np.uint64(shape[1] + 2), cell - _ONE
-    above, below = left - row, left + row
+def _neighbours(place: np.uint32, row: int) -> tuple[np.uint64, ...]:
+    level = np.uint64(place)
+    above, below = level - np.uint64(row), level + np.uint64(row)
     return (
-        cells[above], cells[above + _ONE], cells[above + _TWO],
-        cells[left], cells[left + _TWO],
-        cells[below], cells[below + _ONE], cells[below + _TWO],
+        above - _ONE, above, above + _ONE,
+        level - _ONE, level + _ONE,
+        below - _ONE, below, below + _ONE,
     )  # fmt: skip
 
 
 @kernel
 def _mark_supported(
+    places: np.ndarray,
     t: np.ndarray,
-    x: np.ndarray,
-    y: np.ndarray,
-    shape: tuple[int, int],
+    row: int,
     support_us: int,
-    last_us: np.ndarray,
+    beside_us: np.ndarray,
     origin: np.ndarray,
     kept: np.ndarray,
-) -> int:
-    origin_us, outside = origin[0], 0
-    for i in range(len(kept)):
-        if x[i] >= shape[1] or y[i] >= shape[0]:
-            kept[i] = False
-            outside += 1
-            continue
-        origin_us = origin_for(t[i], origin_us, last_us)
-        cell, now_us = _cell(x[i], y[i], shape), since(origin_us, t[i])
-        a, b, c, d, e, f, g, h = _neighbours(last_us, cell, shape)
-        kept[i] = max(max(a, b, c, d), max(e, f, g, h)) > now_us - support_us
-        last_us[cell] = now_us
+) -> None:
+    """An event writes its time to its neighbours, which is twice as fast as reading theirs."""
+    origin_us = origin[0]
+    for i in range(len(places)):
+        origin_us = origin_for(t[i], origin_us, beside_us)
+        now_us = since(origin_us, t[i])
+        a, b, c, d, e, f, g, h = _neighbours(places[i], row)
+        kept[i] = beside_us[places[i]] > now_us - support_us
+        beside_us[a] = beside_us[b] = beside_us[c] = beside_us[d] = now_us
+        beside_us[e] = beside_us[f] = beside_us[g] = beside_us[h] = now_us
     origin[0] = origin_us
-    return outside
+
+
+@inline
+def _review(place: np.uint32, row: int, tallies: np.ndarray, reviewed: np.ndarray) -> int:
+    """How often the neighbours have fired in all since the last call for this pixel."""
+    a, b, c, d, e, f, g, h = _neighbours(place, row)
+    around = (tallies[a] >> 1) + (tallies[b] >> 1) + (tallies[c] >> 1) + (tallies[d] >> 1)
+    around += (tallies[e] >> 1) + (tallies[f] >> 1) + (tallies[g] >> 1) + (tallies[h] >> 1)
+    before, reviewed[place] = np.int64(reviewed[place]), around
+    return int((np.int64(around) - before) & 0x7FFFFFFF)
 
 
 @kernel
 def _mark_not_hot(
-    x: np.ndarray,
-    y: np.ndarray,
-    shape: tuple[int, int],
+    places: np.ndarray,
+    row: int,
     fewest: int,
     tallies: np.ndarray,
     reviewed: np.ndarray,
     kept: np.ndarray,
-) -> int:
+) -> None:
     """A pixel is hot if its neighbours fired under `fewest` times in all since its last review."""
-    outside = 0
-    for i in range(len(kept)):
-        if x[i] >= shape[1] or y[i] >= shape[0]:
-            kept[i] = False
-            outside += 1
-            continue
-        cell = _cell(x[i], y[i], shape)
-        tally = np.int64(tallies[cell]) + 2
+    for i in range(len(places)):
+        place = places[i]
+        tally = np.int64(tallies[place]) + 2
         if (tally >> 1) & (REVIEW_EVENTS - 1) == 0:
-            around = np.int64(0)
-            for neighbour in _neighbours(tallies, cell, shape):
-                around += np.int64(neighbour) >> 1
-            fired = (around - np.int64(reviewed[cell])) & 0x7FFFFFFF
-            reviewed[cell] = around
-            tally = tally & ~1 | np.int64(fired < fewest)
-        tallies[cell] = tally
+            tally = tally & ~1 | np.int64(_review(place, row, tallies, reviewed) < fewest)
+        tallies[place] = tally
         kept[i] = tally & 1 == 0
-    return outside

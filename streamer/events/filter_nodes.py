@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING, Annotated
 
+import numpy as np
 from pydantic import Field
 
 from streamer.core.errors import UsageError
@@ -23,9 +24,8 @@ class _Denoise(Node):
         return Timing(history=None)
 
     def open(self) -> None:
-        from streamer.events.columns import NO_EVENTS
-
-        self._new_filter((1, 1))(*NO_EVENTS)
+        both = np.arange(2)  # An event on the sensor and one off it run every kernel.
+        self._new_filter((1, 1))(both, both, both, both)
         self.reset()
 
     def reset(self) -> None:

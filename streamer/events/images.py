@@ -3,7 +3,7 @@
 import numpy as np
 
 from streamer.compute.buffers import BufferPool
-from streamer.compute.jit import inline, kernel
+from streamer.compute.jit import kernel
 from streamer.compute.lanes import LANES, load, store, to_float, where
 from streamer.compute.maths import exp
 from streamer.core.errors import UsageError
@@ -11,6 +11,7 @@ from streamer.events.columns import checked, warn_of_outside
 from streamer.events.decoder import EventArrays
 from streamer.events.messages import check_geometry
 from streamer.events.pixel_times import NEVER, origin_for, since, unfired
+from streamer.events.places import located
 
 MOST_COUNTS = 0xFFFF
 LONGEST_DECAY_US = 60_000_000
@@ -35,7 +36,9 @@ def empty_image(height: int, width: int) -> np.ndarray:
 
 def count_into(image: np.ndarray, events: EventArrays) -> int:
     """Add `checked` events, and return how many lie outside."""
-    return _count(*events[1:], image.shape[1:], image.reshape(-1))
+    _, places = _in_planes(events, image.shape[1:])
+    _count(places, image.reshape(-1))
+    return len(events.t) - len(places)
 
 
 class TimeSurface:
@@ -51,7 +54,9 @@ class TimeSurface:
 
     def add(self, t: np.ndarray, x: np.ndarray, y: np.ndarray, p: np.ndarray) -> int:
         """Take in the next piece of the stream. Returns how many events lie outside the sensor."""
-        return _note_times(*checked(t, x, y, p), self.shape, *self._last)
+        events, places = _in_planes(checked(t, x, y, p), self.shape)
+        _note_times(places, events.t, *self._last)
+        return len(t) - len(places)
 
     def at(self, t_us: int) -> np.ndarray:
         """float32 (2, H, W): 0 where nothing has fired, and 1 for an event at `t_us` or later."""
@@ -60,44 +65,24 @@ class TimeSurface:
         return surface
 
 
-@inline
-def _cell(x: int, y: int, p: int, shape: tuple[int, int]) -> np.uint64:
-    return np.uint64((np.int64(p > 0) * shape[0] + np.int64(y)) * shape[1] + np.int64(x))
+def _in_planes(events: EventArrays, shape: tuple[int, int]) -> tuple[EventArrays, np.ndarray]:
+    return located(events, shape, row=shape[1], plane=shape[0] * shape[1])
 
 
 @kernel
-def _count(
-    x: np.ndarray, y: np.ndarray, p: np.ndarray, shape: tuple[int, int], cells: np.ndarray
-) -> int:
-    outside = 0
-    for i in range(len(x)):
-        if x[i] < shape[1] and y[i] < shape[0]:
-            cell = _cell(x[i], y[i], p[i], shape)
-            cells[cell] = min(np.int64(cells[cell]) + 1, MOST_COUNTS)
-        else:
-            outside += 1
-    return outside
+def _count(places: np.ndarray, counts: np.ndarray) -> None:
+    for i in range(len(places)):
+        place = places[i]
+        counts[place] = min(np.int64(counts[place]) + 1, MOST_COUNTS)
 
 
 @kernel
-def _note_times(
-    t: np.ndarray,
-    x: np.ndarray,
-    y: np.ndarray,
-    p: np.ndarray,
-    shape: tuple[int, int],
-    last_us: np.ndarray,
-    origin: np.ndarray,
-) -> int:
-    origin_us, outside = origin[0], 0
-    for i in range(len(t)):
-        if x[i] < shape[1] and y[i] < shape[0]:
-            origin_us = origin_for(t[i], origin_us, last_us)
-            last_us[_cell(x[i], y[i], p[i], shape)] = since(origin_us, t[i])
-        else:
-            outside += 1
+def _note_times(places: np.ndarray, t: np.ndarray, last_us: np.ndarray, origin: np.ndarray) -> None:
+    origin_us = origin[0]
+    for i in range(len(places)):
+        origin_us = origin_for(t[i], origin_us, last_us)
+        last_us[places[i]] = since(origin_us, t[i])
     origin[0] = origin_us
-    return outside
 
 
 @kernel

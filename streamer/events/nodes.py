@@ -65,6 +65,10 @@ class MakeSurfaces(TimeWindowedNode):
         float, Field(ge=0.001, le=60_000, description="The age at which an event is down to 1/e.")
     ] = 30.0
 
+    def reset(self) -> None:
+        super().reset()
+        self._surface: Any = None
+
     def process(self, events: Events) -> Iterator[EventSurface]:
         yield from self._push(events)
 
@@ -79,10 +83,6 @@ class MakeSurfaces(TimeWindowedNode):
     def _end(self, part: "Part", from_us: int, until_us: int) -> EventSurface:
         meta = (1000 * self.decay_ms, part.start_us // self._window_us, self._frame_id)
         return EventSurface(self._surface.at(until_us), *meta, t_ns=1000 * until_us)
-
-    def reset(self) -> None:
-        super().reset()
-        self._surface: Any = None
 
 
 class WindowByTime(TimeWindowedNode):

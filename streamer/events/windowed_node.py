@@ -29,9 +29,8 @@ class WindowedNode(Node):
 
         self._columns, self._first_at_or_after = columns, first_at_or_after
         self.reset()
-        one = np.zeros(1, int)
-        # A stream of one event runs every kernel once.
-        list(self._push(Events(one, 0, 1, one, one, one, 1, 1, "")))
+        both = np.arange(2)  # An event on the sensor and one off it run every kernel.
+        list(self._push(Events(both, 0, 2, both, both, both, 1, 1, "")))
         list(self.flush())
         self.counts.clear()
         self.reset()

@@ -28,11 +28,11 @@ def around(x, y):
 
 
 def plain_background(events, support_us):
-    last, kept = {}, []
+    beside, kept = {}, []
     for t, x, y, p in inside(events):
-        if any(t - last[each] < support_us for each in around(x, y) if each in last):
+        if t - beside.get((x, y), -np.inf) < support_us:
             kept.append((t, x, y, p))
-        last[x, y] = t
+        beside.update(dict.fromkeys(around(x, y), t))
     return kept
 
 
