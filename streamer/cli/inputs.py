@@ -10,6 +10,9 @@ from streamer.core.graph import Graph
 from streamer.core.input import SIMULATOR, check_exists, drivers_of
 from streamer.core.registry import registered
 
+_RIG = ("events", "frames")
+"""Families that one file or folder can hold together."""
+
 
 def graph_of_inputs(
     inputs: tuple[str, ...], family: str | None, settings: tuple[str, ...]
@@ -23,7 +26,7 @@ def graph_of_inputs(
     for text in inputs:
         named = None if Path(text).exists() else re.fullmatch(r"(\w[\w-]*)=(.+)", text)
         name, location = named.groups() if named else (None, text)
-        for stored_name, found in _families(location, [family] if family else families):
+        for stored_name, found in _families(location, [family] if family else families, name):
             default = stored_name or ("input" if len(inputs) == 1 else found)
             graph.add(name or default, f"{found}.input", source=location)
     for target, value in parsed(settings).items():
@@ -31,7 +34,9 @@ def graph_of_inputs(
     return graph
 
 
-def _families(location: str, families: list[str]) -> list[tuple[str | None, str]]:
+def _families(
+    location: str, families: list[str], given_name: str | None
+) -> list[tuple[str | None, str]]:
     """The family of each input at a location, with its name if the location stores one."""
     check_exists(location)
     if has_suffix(location, ".mcap"):
@@ -42,7 +47,14 @@ def _families(location: str, families: list[str]) -> list[tuple[str | None, str]
             raise UsageError(f"{location} holds no {' or '.join(families)} input.")
         return [(name, family) for name, (family, _) in stored.items() if family in families]
     found = [f for f in families if any(driver.accepts(location) for driver in drivers_of(f))]
-    if len(found) > 1 and Path(location).is_dir():
+    if given_name and given_name in found:
+        return [(None, given_name)]
+    if location != SIMULATOR and (rig := [each for each in _RIG if each in found]):
+        # Only some cameras at an address have frames, so those are recorded when asked for.
+        found = rig[:1] if "://" in location else rig
+        if len(found) > 1 and not given_name:
+            return [(each, each) for each in found]
+    elif len(found) > 1 and Path(location).is_dir():
         # The Kinect's driver takes any folder, to say what it lacks, and p0.bin could be a SPAD's.
         is_kinect = bool(numbered_files(Path(location), ".depth"))
         found = [each for each in found if (each == "kinect2") == is_kinect]

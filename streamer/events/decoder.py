@@ -142,6 +142,24 @@ class EventDecoder:
             EventArrays(*(column[:kept] for column in events)), TriggerArrays(*triggers), jumps
         )
 
+    def resume(self, data: np.ndarray) -> np.ndarray | None:
+        """Find the clock again in the bytes that follow a loss, which begin with a whole word.
+
+        Returns the rest of them, to decode, or None if they hold no time. The loss is taken to be
+        shorter than one turn of the clock. Until the stream names a row and a vector's base again,
+        events count as outside the sensor, so that none is put in the wrong place.
+        """
+        before_us, self._unfinished = self.complete_us, b""
+        words = self._whole_words(data)
+        skipped = len(words) - len(self._from_first_clock(words))
+        if skipped == len(words):
+            return None
+        high_us = self.complete_us
+        if before_us != _NO_CLOCK:
+            high_us = before_us + (high_us - before_us) % 2 ** (24 if self._word_bytes == 2 else 34)
+        self.state = [high_us, 0, LARGEST_SIDE - 1, LARGEST_SIDE, 0]
+        return data[skipped * self._word_bytes :]
+
     def _whole_words(self, data: np.ndarray) -> np.ndarray:
         if self._unfinished:
             data = np.concatenate([np.frombuffer(self._unfinished, np.uint8), data])

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from streamer.core.errors import UsageError
 from streamer.core.input import Input, Undecoded
-from streamer.events.messages import LARGEST_SIDE, EventPorts, EventWords
+from streamer.events.messages import LARGEST_SIDE, EventBatch, EventPorts, EventWords
 
 log = logging.getLogger(__name__)
 
@@ -46,21 +46,32 @@ class EventInput(Input):
         return width, height
 
     def read(self) -> Iterator[EventPorts | Undecoded | None]:
+        from streamer.events.batch_stream import BatchStream
         from streamer.events.decoder import EventDecoder
         from streamer.events.stream_decoder import StreamDecoder
 
-        stream = None
-        for words in self.driver.read():
-            if words is not None:
-                if not isinstance(words, EventWords):
-                    raise UsageError(f"{self.source} gave a {words.type_name}, not event words.")
-                width, height = self.geometry(words.width, words.height)
-                if stream is None:
-                    decoder = EventDecoder(words.encoding, width, height)
-                    stream = StreamDecoder(decoder, self.packet_us, self.frame_id, self.counts)
-                yield from stream.push(words.replace(width=width, height=height))
+        words: StreamDecoder | None = None
+        batches: BatchStream | None = None
+        settings = (self.packet_us, self.frame_id, self.counts)
+        for piece in self.driver.read():
+            if isinstance(piece, EventWords) and not batches:
+                width, height = self.geometry(piece.width, piece.height)
+                words = words or StreamDecoder(
+                    EventDecoder(piece.encoding, width, height), *settings
+                )
+                yield from words.push(piece.replace(width=width, height=height))
+            elif isinstance(piece, EventBatch) and not words:
+                batches = batches or BatchStream(
+                    self.geometry(piece.width, piece.height), *settings
+                )
+                yield from batches.push(piece)
+            elif piece is not None:
+                raise UsageError(
+                    f"{self.source} gave a {piece.type_name}. A driver of events gives either "
+                    "EventWords or EventBatch throughout."
+                )
             yield None
-        if stream and stream.began:
+        if (stream := words or batches) and stream.began:
             yield from stream.finish()
         else:
             log.warning("%s holds no events.", self.source)

@@ -1,5 +1,6 @@
 """What event cameras produce."""
 
+from dataclasses import field
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -9,12 +10,22 @@ from streamer.core.message import Message
 
 WORD_DTYPES = {"EVT3": "<u2", "EVT2": "<u4", "EVT21": "<u8", "EVT21_LEGACY": "<u8"}
 """The encodings that we decode. In the legacy one, the halves of each word are swapped."""
+DECODED = "decoded"
+"""The `encoding` of a driver that yields batches, for which no decoder need be compiled."""
 LARGEST_SIDE = 2048
 """Prophesee's encodings have 11 bits for each coordinate."""
 
 
 def _ceil_us(t_ns: int) -> int:
     return -(-t_ns // 1000)
+
+
+def _check_columns(message: Message, *names: str) -> None:
+    arrays = [vars(message)[name] for name in names]
+    if not all(isinstance(each, np.ndarray) and each.dtype.kind in "biu" for each in arrays):
+        raise ValueError(f"{', '.join(names)} must be arrays of integers")
+    if any(each.shape != (arrays[0].size,) for each in arrays):
+        raise ValueError(f"{', '.join(names)} must be lists of one length")
 
 
 class _Packet(Message):
@@ -55,11 +66,7 @@ class _Packet(Message):
         return later.replace(start_us=start_us, end_us=end_us, **arrays)
 
     def _validate(self, *names: str) -> None:
-        arrays = [vars(self)[name] for name in ("t", *names)]
-        if not all(isinstance(each, np.ndarray) and each.dtype.kind in "biu" for each in arrays):
-            raise ValueError(f"t, {', '.join(names)} must be arrays of integers")
-        if any(each.shape != (self.t.size,) for each in arrays):
-            raise ValueError(f"t, {', '.join(names)} must be lists of one length")
+        _check_columns(self, "t", *names)
         if not (type(self.start_us) is type(self.end_us) is int and self.start_us <= self.end_us):
             raise ValueError("start_us and end_us must be integers, in that order")
 
@@ -118,7 +125,8 @@ class EventWords(Message):
     """A piece of a camera's encoded stream, cut anywhere.
 
     A driver gives the first four fields. The input node adds the others before recording, which
-    lets each piece decode without those before it.
+    lets each piece decode without those before it. After a loss, a driver sets `gap` and goes on
+    with whole words.
     """
 
     data: np.ndarray
@@ -155,6 +163,62 @@ class EventWords(Message):
     def validate(self) -> None:
         if not isinstance(self.data, np.ndarray) or self.data.dtype != np.uint8:
             raise ValueError("data must be an array of bytes")
+
+
+class EventBatch(Message):
+    """Events and triggers that a driver has decoded itself, cut anywhere.
+
+    A driver gives the fields up to `complete_us`, and every trigger no later than the events that
+    follow it. The input node records one batch for each packet, with the other fields filled in.
+    """
+
+    t: np.ndarray
+    """Integer microseconds."""
+    x: np.ndarray
+    """Any integers. Events outside the sensor are left out and counted."""
+    y: np.ndarray
+    p: np.ndarray
+    """Above 0 for brighter."""
+    width: int | None
+    height: int | None
+    trigger_t: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))
+    trigger_id: np.ndarray = field(default_factory=lambda: np.empty(0, np.uint8))
+    trigger_value: np.ndarray = field(default_factory=lambda: np.empty(0, np.uint8))
+    complete_us: int | None = None
+    """Nothing that is yet to come is earlier than this. By default, the latest time so far."""
+    span_us: list[int] | None = None
+    """The packet's start and end, on the camera's clock like the times above."""
+    offset_us: int = 0
+    """Added to the camera's clock, by looping."""
+
+    @property
+    def end_ns(self) -> int:
+        return 1000 * (self.span_us[1] + self.offset_us) if self.span_us else self.t_ns
+
+    def shifted(self, by_ns: int) -> Self:
+        return super().shifted(by_ns).replace(offset_us=self.offset_us + by_ns // 1000)
+
+    def clipped(self, start_ns: int, stop_ns: int) -> Self | None:
+        assert self.span_us
+        first_us, stop_us = (_ceil_us(each) - self.offset_us for each in (start_ns, stop_ns))
+        span_us = [max(self.span_us[0], first_us), min(self.span_us[1], stop_us)]
+        if span_us[0] >= span_us[1]:
+            return None
+        if span_us == self.span_us:
+            return self
+        events, triggers = ((t >= first_us) & (t < stop_us) for t in (self.t, self.trigger_t))
+        arrays = {
+            name: array[triggers if name.startswith("trigger_") else events]
+            for name, array in self.arrays().items()
+        }
+        later = Message.shifted(self, 1000 * (span_us[0] - self.span_us[0]))
+        return later.replace(span_us=span_us, **arrays)
+
+    def validate(self) -> None:
+        for names in (("t", "x", "y", "p"), ("trigger_t", "trigger_id", "trigger_value")):
+            _check_columns(self, *names)
+        if self.span_us is not None and [type(each) for each in self.span_us] != [int, int]:
+            raise ValueError("span_us must be two integers")
 
 
 def check_geometry(width: object, height: object) -> None:

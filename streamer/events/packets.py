@@ -1,5 +1,6 @@
 """Cuts decoded events into packets on a grid of stream time, however they arrived."""
 
+import math
 from collections import deque
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -53,26 +54,34 @@ class _Backlog:
 
 
 class Packetiser:
-    """Packets end at multiples of `packet_us`. The first begins at the first event or trigger."""
+    """Packets end at multiples of `packet_us`. The first begins at the first event or trigger.
 
-    def __init__(self, packet_us: int) -> None:
+    A silence that is longer than `longest_silence_us` is skipped, not filled with empty packets.
+    """
+
+    def __init__(self, packet_us: int, longest_silence_us: float = math.inf) -> None:
         self._packet_us = packet_us
+        self._longest_silence_us = longest_silence_us
         self._events, self._triggers = _Backlog(), _Backlog()
         self._start_us: int | None = None
+
+    def begin_at(self, start_us: int) -> None:
+        """Have the first packet begin here, even if nothing happens until later."""
+        self._start_us = start_us
 
     def push(self, events: Columns, triggers: Columns, complete_us: int) -> Iterator[Packet]:
         """Add what was decoded, and yield each packet that ends by `complete_us`."""
         self._events.add(events)
         self._triggers.add(triggers)
-        if self._start_us is None:
-            firsts = [
-                each.pieces[0][0][0] for each in (self._events, self._triggers) if each.pieces
-            ]
-            # Until the clock has passed it, an earlier one of the other kind may still come.
-            if firsts and min(firsts) < complete_us:
-                self._start_us = int(min(firsts))
+        # Until the clock has passed it, an earlier one of the other kind may still come.
+        if self._start_us is None and (first := self._first_us()) is not None:
+            self._start_us = first if first < complete_us else None
         while self._start_us is not None and (end_us := self._next_end_us()) <= complete_us:
-            yield self._cut(end_us)
+            first = self._first_us()
+            if first is not None and first - end_us > self._longest_silence_us:
+                self._start_us = first
+            else:
+                yield self._cut(end_us)
         if sum(len(piece[0]) for piece in self._events.pieces) > MOST_EVENTS:
             raise UsageError(
                 f"More than {MOST_EVENTS} events fall in one packet. Lower packet_us, or check "
@@ -89,6 +98,10 @@ class Packetiser:
         if self._start_us is not None and self._start_us < end_us:
             yield self._cut(end_us)
         self._start_us = None
+
+    def _first_us(self) -> int | None:
+        waiting = [each.pieces[0] for each in (self._events, self._triggers) if each.pieces]
+        return min((int(piece[0][0]) for piece in waiting), default=None)
 
     def _next_end_us(self) -> int:
         assert self._start_us is not None

@@ -39,8 +39,7 @@ class RawHeader(NamedTuple):
 
 def read_header(path: Path) -> RawHeader:
     """Also warns if the file ends in the middle of a word."""
-    with path.open("rb") as file:
-        fields, size = _fields(file.read(_LONGEST_HEADER))
+    fields, size = header_fields(path)
     if not fields:
         raise UsageError(f"{path} is not a Prophesee RAW file: it has no header of '% ' lines.")
     try:
@@ -65,7 +64,10 @@ def read_raw(path: str | PathLike[str]) -> "tuple[EventArrays, TriggerArrays]":
     return events, triggers
 
 
-def _fields(start: bytes) -> tuple[dict[str, str], int]:
+def header_fields(path: Path) -> tuple[dict[str, str], int]:
+    """The '% ' lines that begin a RAW or DAT file, by lower-case key, and their size in bytes."""
+    with path.open("rb") as file:
+        start = file.read(_LONGEST_HEADER)
     fields: dict[str, str] = {}
     size = 0
     while line := _LINE.match(start, size):

@@ -10,7 +10,7 @@ from streamer.compute.jit import given
 from streamer.core.input import Undecoded
 from streamer.core.message import UNSET
 from streamer.events.decoder import Decoded, EventDecoder
-from streamer.events.messages import WORD_DTYPES, EventPorts, Events, EventWords, Triggers
+from streamer.events.messages import DECODED, WORD_DTYPES, EventPorts, Events, EventWords, Triggers
 from streamer.events.packets import Packet, Packetiser
 from streamer.events.words import first_at_or_after
 
@@ -20,7 +20,8 @@ P = TypeVar("P", Events, Triggers)
 def warm_up(encoding: str | None) -> None:
     """Compile what a stream of this encoding needs, or of any if it is not yet known."""
     for each in [encoding] if encoding else WORD_DTYPES:
-        EventDecoder(each).decode(b"")
+        if each != DECODED:
+            EventDecoder(each).decode(b"")
     first_at_or_after(given([], np.int64), 0)
 
 
@@ -36,6 +37,7 @@ class StreamDecoder:
         self._counts = counts
         self._words: EventWords | None = None
         self._emitted = False
+        self._lost = False
         self._owed_gaps: set[type] = set()
 
     @property
@@ -49,6 +51,12 @@ class StreamDecoder:
             yield from self._break_off(decoder.now_us)
         if words.state is not None:
             decoder.state = words.state
+        elif words.gap or self._lost:
+            rest = decoder.resume(words.data)
+            self._lost = rest is None
+            if rest is None:
+                return
+            words = words.replace(data=rest, gap=True)
         state, before_us = decoder.state, decoder.complete_us
         decoded = decoder.decode(words.data)
         self._counts["events_outside_the_sensor"] += decoder.outside
