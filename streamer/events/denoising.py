@@ -75,7 +75,8 @@ class HotPixelFilter(NeighbourFilter):
             raise UsageError(f"ratio takes a number of 1 or more, not {ratio}.")
         self._fewest = int(np.ceil(8 * REVIEW_EVENTS / ratio))
         # A tally is twice the pixel's events, modulo 2³², plus one while it is hot.
-        self._tallies, self._reviewed = np.zeros((2, self._cells), np.uint32)
+        # `full` touches each page now, where `zeros` would fault in the middle of the stream.
+        self._tallies, self._reviewed = np.full((2, self._cells), 0, np.uint32)
 
     @property
     def hot(self) -> np.ndarray:
