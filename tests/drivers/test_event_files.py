@@ -154,6 +154,14 @@ def test_noise_is_refused_by_name(cli, tmp_path, name):
     assert name in errors
 
 
+def test_a_damaged_aedat_header_is_refused(davis):
+    damaged = bytearray(davis.read_bytes())
+    damaged[18:22] = b"\xff\xff\xff\x7f"  # Where in the header its table lies.
+    davis.write_bytes(damaged)
+    with pytest.raises(streamer.UsageError, match="as AEDAT4"):
+        packets(davis)
+
+
 def test_memory_does_not_grow_with_the_file(tmp_path):
     t = np.arange(4_000_000)
     node = EventInput(source=dat(tmp_path / "a.dat", t, t % 64, t % 48, t % 2))
@@ -248,6 +256,13 @@ def test_a_bad_line_is_named(tmp_path):
     (tmp_path / "a.txt").write_text("64 48\n0.1 1 1 1\n\n0.2 1 one 1\n0.3 1 1 1\n")
     with pytest.raises(streamer.UsageError, match=r"line 4: '0\.2 1 one 1'"):
         packets(tmp_path / "a.txt")
+
+
+@pytest.mark.parametrize("cell", ["", "NaN", "n/a", "#DIV/0!", "about 3"])
+def test_a_spoilt_first_row_is_not_taken_for_a_title(tmp_path, cell):
+    (tmp_path / "a.csv").write_text(f"x,y,p,t\n{cell},2,1,10\n3,2,1,20\n")
+    with pytest.raises(streamer.UsageError, match="line 2"):
+        packets(tmp_path / "a.csv", **SIZE)
 
 
 def test_an_rpg_folder_gives_events_and_frames_on_one_clock(tmp_path):

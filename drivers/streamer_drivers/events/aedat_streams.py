@@ -15,6 +15,11 @@ CameraNumber = Annotated[
 ]
 
 
+def _blames_the_file(error: BaseException) -> bool:
+    """Some damage makes aedat's Rust code panic, whose exception cannot be imported."""
+    return isinstance(error, RuntimeError) or type(error).__name__ == "PanicException"
+
+
 class AedatStreams:
     def __init__(self, location: str) -> None:
         self._location = location
@@ -47,7 +52,9 @@ class AedatStreams:
             for packet in self._decoder():
                 if packet["stream_id"] == stream:
                     yield packet[kind]
-        except RuntimeError as error:
+        except BaseException as error:
+            if not _blames_the_file(error):
+                raise
             if "fill whole buffer" not in str(error):
                 raise UsageError(f"{self._location} is damaged: {error}.") from None
             if not self._warned:
@@ -59,5 +66,7 @@ class AedatStreams:
 
         try:
             return aedat.Decoder(self._location)
-        except RuntimeError as error:
+        except BaseException as error:
+            if not _blames_the_file(error):
+                raise
             raise UsageError(f"Cannot read {self._location} as AEDAT4: {error}.") from None

@@ -20,8 +20,9 @@ TimeUnit = Annotated[
 ]
 
 _MOST_HEADER_LINES = 100
-_ROW = re.compile(r"""[\s,;"]*[-+]?[.,]?\d[-+\d.eE]*(?:[\s,;"]+[-+\d.][-+\d.eE]*)*[\s,;"]*$""")
-_NUMBER_FIRST = re.compile(r'[\s"]*[-+]?[\d.]+\s*"?[\s,;][\s"]*[-+]?\d')
+_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
+_ERROR_CELL = re.compile(r"#(DIV/0!|N/A|NAME\?|NULL!|NUM!|REF!|VALUE!)")
+"""What spreadsheets write for a failed formula, which must not pass for a comment."""
 _BRACKETED = re.compile(r"\s*[\[(](\w+)[\])]")
 _UNITS = {"s": "s", "sec": "s", "seconds": "s", "ms": "ms", "ns": "ns"} | dict.fromkeys(
     ("us", "µs", "μs", "usec", "microseconds"), "us"
@@ -47,6 +48,15 @@ def microseconds(times: np.ndarray, unit: str, path: Path) -> np.ndarray:
     return t_us.astype(np.int64)
 
 
+def _is_row(line: str, least_columns: int) -> bool:
+    """Whether a line is data. One with a spoilt cell is, so that it is reported and not skipped."""
+    cells = re.findall(r'[^\s,;"]+', _ERROR_CELL.sub("nan", line))
+    numbers = [bool(_NUMBER.fullmatch(cell)) for cell in cells]
+    if sum(numbers) < max(1, least_columns - 1) or cells[0][0] in "#%":
+        return False
+    return numbers[0] or (least_columns > 1 and numbers.count(False) == 1)
+
+
 class TextTable:
     """Rows of at least `least_columns` numbers, below any titles and a header."""
 
@@ -57,9 +67,7 @@ class TextTable:
         first = ""
         with open_text(path) as file:
             for line in itertools.islice(iter(lambda: file.readline(4096), ""), _MOST_HEADER_LINES):
-                if (_ROW.match(line) or _NUMBER_FIRST.match(line)) and (
-                    len(re.findall(r'[^\s,;"]+', line)) >= least_columns
-                ):
+                if _is_row(line, least_columns):
                     first = line.strip()
                     break
                 self.preamble.append(line)
@@ -71,7 +79,7 @@ class TextTable:
         # Where something else parts the columns, a comma is a decimal mark.
         decimal_comma = ";" in first or bool(re.search(r"\d\s+[-\d]", first))
         self._plain = str.maketrans(';",', "  ." if decimal_comma else "   ")
-        self.width = len(first.translate(self._plain).split())
+        self.width = max(least_columns, len(first.translate(self._plain).split())) if first else 0
 
     @property
     def names(self) -> list[str]:
@@ -92,7 +100,7 @@ class TextTable:
                 file.readline(4096)
             while self.width and (text := file.read(characters) + file.readline(4096)):
                 self.progress = file.buffer.tell() / total_bytes
-                lines = text.translate(self._plain).split("\n")
+                lines = _ERROR_CELL.sub("nan", text).translate(self._plain).split("\n")
                 if 0 < len(lines[-1].split()) < self.width:
                     log.warning("%s is cut in its last line. Every whole one is read.", self.path)
                     lines.pop()
@@ -101,7 +109,7 @@ class TextTable:
                     shown = text.split("\n")[bad][:80]
                     raise UsageError(
                         f"{self.path}, line {number + bad}: {shown!r} is not {self.width} "
-                        "number(s), as the first row is. Correct the line or remove it."
+                        "number(s). Correct or remove the line, or any column that is not numbers."
                     )
                 number += len(lines) - 1
                 if len(rows):
