@@ -37,7 +37,7 @@ def stereo(
         corners: The board's inner corners, along a row and a column: 9x6.
         square_m: The side of a square, which scales only the baseline: 0.04.
         start: Skip this many seconds.
-        duration: Read this many seconds. By default all of a file, or 12 of the simulator.
+        duration: Read this many seconds. By default all of a file, or 24 of the simulator.
         overwrite: Replace the calibration if it exists.
     """
     from streamer.events.alignment.chessboard import calibrate_stereo, find_boards
@@ -49,7 +49,7 @@ def stereo(
         raise UsageError(f"--square-m must be a length in metres, not {square_m}.")
     board = (int(counts[1]), int(counts[2]))
     graph = _graph(inputs, settings, "chessboard", out, overwrite)
-    seen = find_boards(_synced(graph, start, duration, simulated_s=12.0), board)
+    seen = find_boards(_synced(graph, start, duration, simulated_s=24.0), board)
     calibration, report = calibrate_stereo(seen, board, square_m)
     write_calibration(out, calibration, report._asdict())
     assert calibration.stereo

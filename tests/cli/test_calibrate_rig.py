@@ -40,10 +40,10 @@ def test_the_simulated_rig_is_aligned_within_half_a_pixel(cli, tmp_path):
     assert {each.image.shape for each in streamer.stream(graph, duration_s=0.1)} == {(480, 640)}
 
 
-def test_a_homography_alone_aligns_lenses_without_distortion(cli, tmp_path):
-    options = ["--set", "*.seed=102", "--set", "*.distortion=0", "--set", "*.frame_format=bayer"]
+def test_a_homography_alone_aligns_the_plane(cli, tmp_path):
+    options = ["--set", "*.seed=102", "--set", "*.frame_format=bayer"]
     found = calibrated(cli, "homography", tmp_path / "rig.json", *options)
-    assert misalignment_pixels(found, Rig(seed=102, distortion=0), 2.0) < 0.5
+    assert misalignment_pixels(found, Rig(seed=102), 2.0) < 0.5
 
 
 @pytest.mark.parametrize(

@@ -59,6 +59,8 @@ class Calibration:
     stereo: Stereo | None = None
     homography: np.ndarray | None = None
     """From the frame's pixels, rectified if there is a `stereo`, to the grid."""
+    bend: Lens | None = None
+    """A distortion after the homography: how the lenses differ, where no `stereo` says."""
 
     def __post_init__(self) -> None:
         if self.stereo is None and self.homography is None:
@@ -80,9 +82,11 @@ class Calibration:
 
     def frames_to_grid(self, pixels: np.ndarray) -> np.ndarray:
         points = self.stereo.frames.rays(pixels) if self.stereo else pixels
-        return transformed(self._from_frames(), points)
+        points = transformed(self._from_frames(), points)
+        return self.bend.distorted(points) if self.bend else points
 
     def grid_to_frames(self, points: np.ndarray) -> np.ndarray:
+        points = self.bend.undistorted(points) if self.bend else points
         rays = transformed(np.linalg.inv(self._from_frames()), points)
         if self.stereo is None:
             return rays

@@ -14,7 +14,7 @@ from streamer.events.alignment.pictures import Reconstruction, log_brightness, s
 from streamer.events.frames import Synced
 
 _FEWEST_VIEWS = 8
-_MOST_VIEWS = 60
+_MOST_VIEWS = 120
 _LEAST_TILT_DEGREES = 4.0
 _LARGEST_ERROR_PIXELS = 1.5
 _OUTLIER_RATIO = 2.0
@@ -158,17 +158,10 @@ def _fit(seen: Sightings, board: np.ndarray) -> tuple[Stereo, np.ndarray, np.nda
         guesses += cv2.calibrateCamera(boards, points, size, np.eye(3), np.zeros(5), flags=flags)[
             1:3
         ]
-    start: list[Any] = [
-        boards,
-        events,
-        frames,
-        *guesses,
-        seen.event_size,
-        np.eye(3),
-        np.zeros((3, 1)),
-    ]
+    m1, d1, m2, d2 = guesses
+    pose, flags = (np.eye(3), np.zeros((3, 1))), flags | cv2.CALIB_USE_INTRINSIC_GUESS
     _, m1, d1, m2, d2, rotation, translation, _, _, turns, _, errors = cv2.stereoCalibrateExtended(
-        *start, flags=flags | cv2.CALIB_USE_INTRINSIC_GUESS
+        boards, events, frames, m1, d1, m2, d2, seen.event_size, *pose, flags=flags
     )
     stereo = Stereo(Lens(m1, d1.ravel()), Lens(m2, d2.ravel()), rotation, translation.ravel())
     return stereo, errors, np.array([cv2.Rodrigues(turn)[0][:, 2] for turn in turns])

@@ -7,11 +7,12 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
+from scipy.optimize import least_squares
 
 from streamer.core.errors import UsageError
 from streamer.events.alignment.calibration import Calibration
 from streamer.events.alignment.files import CalibrationFile
-from streamer.events.alignment.lens import Size, transformed
+from streamer.events.alignment.lens import Lens, Size, transformed
 from streamer.events.alignment.pictures import (
     Reconstruction,
     kept_share,
@@ -29,6 +30,8 @@ _INLIER_PIXELS = 2.0
 _FEWEST_INLIERS = 40
 _LEAST_INLIER_SHARE = 0.3
 _LEAST_COVERAGE = 0.1
+_COVERAGE_FOR_A_BEND = 0.6
+"""A polynomial goes wild far from its data."""
 
 
 class HomographyReport(NamedTuple):
@@ -129,7 +132,31 @@ def fit_homography(matches: Matches) -> tuple[Calibration, HomographyReport]:
             f"The matches span only {coverage:.0%} of the view, which leaves the rest a guess. "
             "Record a scene with texture all over."
         )
-    error = math.sqrt(np.mean((transformed(homography, frames[agree]) - events[agree]) ** 2) * 2)
+    bend, placed = None, transformed(homography, frames)
+    if start.stereo is None and coverage > _COVERAGE_FOR_A_BEND:
+        for _ in range(8):  # Each bend brings in matches that lie nearer to the corners.
+            homography, bend = _bent(homography, frames[agree], events[agree], start.event_size)
+            placed = bend.distorted(transformed(homography, frames))
+            agree = np.hypot(*(placed - events).T) < _INLIER_PIXELS
+    error = math.sqrt(np.mean(np.hypot(*(placed - events)[agree].T) ** 2))
     report = HomographyReport(views, len(agree), int(agree.sum()), error, coverage)
     assert start.homography is not None
-    return replace(start, homography=homography @ start.homography), report
+    return replace(start, homography=homography @ start.homography, bend=bend), report
+
+
+def _bent(
+    homography: np.ndarray, frames: np.ndarray, events: np.ndarray, size: Size
+) -> tuple[np.ndarray, Lens]:
+    """Refit with a distortion, since two lenses differ by pixels that no homography removes."""
+    matrix = np.diag([max(size), max(size), 1.0])
+    matrix[:2, 2] = np.subtract(size, 1) / 2
+
+    def model(values: np.ndarray) -> tuple[np.ndarray, Lens]:
+        return np.append(values[:8], 1).reshape(3, 3), Lens(matrix, values[8:])
+
+    def misses(values: np.ndarray) -> np.ndarray:
+        straight, bend = model(values)
+        return (bend.distorted(transformed(straight, frames)) - events).ravel()
+
+    guess = np.append(homography.ravel()[:8] / homography[2, 2], np.zeros(4))
+    return model(least_squares(misses, guess, x_scale="jac").x)

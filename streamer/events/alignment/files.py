@@ -34,6 +34,7 @@ class Candidate:
     frame_size: Size | None
     cameras: tuple[int, int] = (0, 1)
     homography: np.ndarray | None = None
+    bend: Lens | None = None
 
     def fits(self, event_size: Size, frame_size: Size) -> bool:
         if self.event_size and self.frame_size:
@@ -85,7 +86,8 @@ class CalibrationFile:
                 f"The sizes in {self.path} do not tell which camera gives events and which "
                 f"frames. Number them in that order, from 0, with --set {pairs}."
             )
-        return Calibration(event_size, frame_size, fitting[0].stereo, fitting[0].homography)
+        (found,) = fitting
+        return Calibration(event_size, frame_size, found.stereo, found.homography, found.bend)
 
 
 def write_calibration(path: Path, calibration: Calibration, report: dict[str, Any]) -> None:
@@ -98,6 +100,8 @@ def write_calibration(path: Path, calibration: Calibration, report: dict[str, An
         }
     if calibration.homography is not None:
         table["homography"] = calibration.homography
+    if calibration.bend:
+        table["bend"] = vars(calibration.bend)
     text = json.dumps(table | {"report": report}, indent=2, default=lambda array: array.tolist())
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -149,18 +153,20 @@ def _size(table: Any, name: str) -> Size:
 
 def _from_ours(table: dict[str, Any]) -> Iterator[Candidate]:
     if table["version"] != VERSION:
-        raise ValueError(f"it has format version {table['version']}, and we read {VERSION}")
+        raise ValueError(f"it has format version {table['version']!r}, and we read {VERSION}")
     stereo = None
     if stored := table.get("stereo"):
-        events, frames = (
-            Lens(_numbers(each, "matrix", 3, 3), _numbers(each, "distortion", -1), each["model"])
-            for each in (stored["events"], stored["frames"])
-        )
+        events, frames = _our_lens(stored["events"]), _our_lens(stored["frames"])
         pose = _numbers(stored, "rotation", 3, 3), _numbers(stored, "translation_m", 3)
         stereo = Stereo(events, frames, *pose)
     homography = _numbers(table, "homography", 3, 3) if "homography" in table else None
     sizes = _size(table, "event_size"), _size(table, "frame_size")
-    yield Candidate(stereo, *sizes, homography=homography)
+    bend = _our_lens(table["bend"]) if "bend" in table else None
+    yield Candidate(stereo, *sizes, homography=homography, bend=bend)
+
+
+def _our_lens(table: dict[str, Any]) -> Lens:
+    return Lens(_numbers(table, "matrix", 3, 3), _numbers(table, "distortion", -1), table["model"])
 
 
 def _from_kalibr(table: dict[str, Any]) -> Iterator[Candidate]:
@@ -228,5 +234,7 @@ def _opencv_table(text: str) -> dict[str, Any]:
             elif node.isString():
                 table[name] = node.string()
     except cv2.error as error:
+        if error.code == cv2.Error.StsNoMem:
+            raise ValueError("a matrix's rows or cols is not a number") from None
         raise ValueError(f"OpenCV cannot parse it ({error.err} {error.func})") from None
     return table

@@ -47,6 +47,12 @@ class Lens:
             x, y = gain * x + p2 * r2, gain * y + p1 * r2
         return np.column_stack([x, y]) * self.matrix.diagonal()[:2] + self.matrix[:2, 2]
 
+    def distorted(self, ideal_pixels: np.ndarray) -> np.ndarray:
+        return self.pixels(transformed(np.linalg.inv(self.matrix), ideal_pixels))
+
+    def undistorted(self, pixels: np.ndarray) -> np.ndarray:
+        return transformed(self.matrix, self.rays(pixels))
+
     def rays(self, pixels: np.ndarray) -> np.ndarray:
         """Both are (N, 2). A ray is NaN where the model reaches no such pixel."""
         points = np.ascontiguousarray(pixels, np.float64).reshape(-1, 1, 2)
