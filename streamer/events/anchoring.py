@@ -1,4 +1,4 @@
-"""Finds, from the first frames and pulses, which pulse belongs to which frame."""
+"""Finds, from the first frames and one train of edges, which edge belongs to which frame."""
 
 from typing import NamedTuple
 
@@ -10,7 +10,9 @@ MOST_SHIFT = 6
 """By how many frames the two streams' beginnings are tried against each other."""
 _LEAST_MATCHED = 0.6
 _LEAST_FRAMES_FOR_EVIDENCE = 10
-_ROUNDING_US = 3.0
+_ROUNDING_US = 1.0
+_OFF_THE_BEAT = 0.02
+"""Of a period, beyond the scatter."""
 
 
 class Anchor(NamedTuple):
@@ -23,70 +25,83 @@ class Anchor(NamedTuple):
 
 
 def usual_step_us(times_us: np.ndarray) -> float:
-    """Infinite for fewer than two times. The lower median, since losses only lengthen steps."""
+    """Infinite for fewer than two times. A low percentile, since losses only lengthen steps."""
     steps = np.sort(np.diff(times_us))
-    return float(steps[(len(steps) - 1) // 2]) if len(steps) else np.inf
+    return float(steps[len(steps) // 3]) if len(steps) else np.inf
 
 
-def _misses_us(frames_us: np.ndarray, starts_us: np.ndarray, offset_us: int) -> np.ndarray:
-    """From each frame to its nearest pulse, for the frames that the pulses span."""
-    expected = frames_us + offset_us
-    slack = min(usual_step_us(starts_us), usual_step_us(frames_us)) / 2
-    expected = expected[(expected >= starts_us[0] - slack) & (expected <= starts_us[-1] + slack)]
-    misses = starts_us[None] - expected[:, None]
-    return misses[np.arange(len(expected)), np.abs(misses).argmin(axis=1)]
+class _Trial:
+    """How well the edges go with the frames at one offset."""
+
+    def __init__(self, frames_us: np.ndarray, edges_us: np.ndarray, offset_us: int) -> None:
+        self.offset_us = int(offset_us)
+        self.step_us = step_us = min(usual_step_us(edges_us), usual_step_us(frames_us))
+        expected = frames_us + offset_us
+        spanned = (expected >= edges_us[0] - step_us / 2) & (expected <= edges_us[-1] + step_us / 2)
+        misses = edges_us[None] - expected[spanned, None]
+        misses = misses[np.arange(len(misses)), np.abs(misses).argmin(axis=1)]
+        matched = np.abs(misses) <= TOLERANCE * step_us
+        self.fits = bool(matched.any() and matched.mean() >= _LEAST_MATCHED)
+        self.misses_us, self._times_us = misses[matched], expected[spanned][matched]
+
+    def scatter_us(self, least_frames: int) -> float:
+        """From one frame to the next, so that drift does not count."""
+        if len(self.misses_us) < least_frames:
+            return np.inf
+        return max(float(np.median(np.abs(np.diff(self.misses_us)))), _ROUNDING_US)
+
+    def on_the_beat(self) -> bool:
+        """Whether the edge that gave the offset is in line with the next few, unlike a stray."""
+        if len(self.misses_us) < 4:
+            return self.fits
+        allowed_us = _OFF_THE_BEAT * self.step_us + 4 * self.scatter_us(4)
+        return self.fits and abs(float(np.median(self.misses_us[1:6]))) <= allowed_us
+
+    def drift(self) -> float:
+        if len(self.misses_us) < 3:
+            return 0.0
+        return abs(float(np.polyfit(self._times_us - self._times_us[0], self.misses_us, 1)[0]))
 
 
-def _fits(misses_us: np.ndarray, tolerance_us: float) -> bool:
-    return bool(len(misses_us) and np.mean(np.abs(misses_us) <= tolerance_us) >= _LEAST_MATCHED)
+def anchor_at(frames_us: np.ndarray, edges_us: np.ndarray, offset_us: int) -> Anchor | None:
+    """For a known offset. None if these edges do not go with these frames."""
+    trial = _Trial(frames_us, edges_us, offset_us)
+    misfit = float(np.median(np.abs(trial.misses_us))) if trial.fits else np.inf
+    return Anchor(offset_us, misfit, assumed=False) if trial.fits else None
 
 
-def _scatter_us(misses_us: np.ndarray) -> float:
-    """From one frame to the next, so that drift does not count."""
-    enough = len(misses_us) >= _LEAST_FRAMES_FOR_EVIDENCE
-    return float(np.percentile(np.abs(np.diff(misses_us)), 60)) if enough else np.inf
+def anchor(frames_us: np.ndarray, edges_us: np.ndarray, first_pulse: int | None) -> Anchor | None:
+    """None if these edges do not go with these frames.
 
-
-def anchor(
-    frames_us: np.ndarray, starts_us: np.ndarray, offset_us: int | None, first_pulse: int | None
-) -> Anchor | None:
-    """None if these pulses do not go with these frames.
-
-    The first frame goes with the first pulse, unless the offset or its pulse is given, or the
-    intervals are irregular and clearly agree at another shift.
+    The first frame goes with the first edge that is on the beat of the others, unless its pulse is
+    given, or the intervals are irregular and clearly agree at another shift.
     """
-    pulse_step_us, frame_step_us = usual_step_us(starts_us), usual_step_us(frames_us)
-    tolerance_us = TOLERANCE * min(pulse_step_us, frame_step_us)
-    if offset_us is not None:
-        misses = _misses_us(frames_us, starts_us, offset_us)
-        if not _fits(misses, tolerance_us):
-            return None
-        return Anchor(offset_us, float(np.median(np.abs(misses))), assumed=False)
-
-    chosen = starts_us[0] - frames_us[0]
-    if first_pulse:
-        steps = round(first_pulse * (pulse_step_us if np.isfinite(pulse_step_us) else 0))
-        chosen += (
-            steps if not 0 < first_pulse < len(starts_us) else starts_us[first_pulse] - starts_us[0]
-        )
-    assumed = first_pulse is None
-    if assumed:
-        others = [
-            *(starts_us[1 : MOST_SHIFT + 1] - frames_us[0]),
-            *(starts_us[0] - frames_us[1 : MOST_SHIFT + 1]),
-        ]
-        scatter = {
-            each: _scatter_us(_misses_us(frames_us, starts_us, each)) for each in (chosen, *others)
-        }
-        best, *rest = sorted(scatter, key=scatter.__getitem__)
-        if (
-            rest
-            and np.isfinite(scatter[rest[0]])
-            and scatter[rest[0]] > 3 * max(scatter[best], _ROUNDING_US / 3)
-        ):
-            chosen, assumed = best, False
-    if not _fits(_misses_us(frames_us, starts_us, chosen), tolerance_us):
+    later = [_Trial(frames_us, edges_us, t - frames_us[0]) for t in edges_us[: MOST_SHIFT + 1]]
+    chosen, assumed = next((each for each in later if each.on_the_beat()), None), True
+    if first_pulse is not None:
+        first_us = frames_us[0] + (chosen or later[0]).offset_us
+        start_us = _beat_us(edges_us[edges_us >= first_us], first_pulse)
+        chosen, assumed = _Trial(frames_us, edges_us, start_us - frames_us[0]), False
+    else:
+        earlier = [_Trial(frames_us, edges_us, edges_us[0] - t) for t in frames_us[1:][:MOST_SHIFT]]
+        ranked = sorted((*later, *earlier), key=lambda t: t.scatter_us(_LEAST_FRAMES_FOR_EVIDENCE))
+        scatters_us = [each.scatter_us(_LEAST_FRAMES_FOR_EVIDENCE) for each in ranked[:2]]
+        if 4 * scatters_us[0] < scatters_us[-1] < np.inf:
+            chosen, assumed = ranked[0], False
+    if chosen is None or not chosen.fits:
         return None
-    known = np.isfinite(pulse_step_us) and np.isfinite(frame_step_us)
-    misfit = abs(np.log(pulse_step_us / max(frame_step_us, 1))) if known else np.inf
-    return Anchor(int(chosen), float(misfit), assumed)
+    steps_us = usual_step_us(edges_us), usual_step_us(frames_us)
+    if np.inf in steps_us:
+        return Anchor(chosen.offset_us, np.inf, assumed)
+    pulses_per_frame = max(steps_us[1], 1) / steps_us[0]
+    return Anchor(chosen.offset_us, abs(round(pulses_per_frame) - 1) + chosen.drift(), assumed)
+
+
+def _beat_us(edges_us: np.ndarray, number: int) -> int:
+    """The time of an edge by its number, counting those that were lost or came before the first."""
+    step_us = usual_step_us(edges_us)
+    if step_us == np.inf:
+        return int(edges_us[0])
+    numbers = np.concatenate([[0], np.cumsum(np.rint(np.diff(edges_us) / step_us))])
+    nearest = np.abs(numbers - number).argmin()
+    return int(edges_us[nearest] + round((number - numbers[nearest]) * step_us))

@@ -1,49 +1,30 @@
 """Gives each frame its exposure on the event clock, online, from times alone."""
 
+import itertools
 import logging
 import math
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterator
-from typing import Annotated, Any, Literal
+from typing import Any
 
 import numpy as np
-from pydantic import Field
 
 from streamer.core.clocks import Unwrapper
 from streamer.core.errors import UsageError
-from streamer.core.parameters import Configurable
-from streamer.events.anchoring import MOST_SHIFT, Anchor, anchor, usual_step_us
-from streamer.events.pulses import Edge, Line, without_glitches
+from streamer.events.anchoring import MOST_SHIFT, Anchor, usual_step_us
+from streamer.events.pulses import Edge
 from streamer.events.tracking import Exposure, Tracker
+from streamer.events.trigger_choice import PairingSettings, Reading, read_line
 
 log = logging.getLogger(__name__)
 
 _FIRST_FRAMES = 24
 _FIRST_SPAN_US = 1_000_000
 _PATIENCE_US = 2_000_000
+_MOST_EDGES = 4096
+_IN_STEP = 0.01
+"""The largest difference in rate between a frame camera and its own pulses."""
 _RETRY_US = 50_000
-
-
-class PairingSettings(Configurable):
-    channel: Annotated[
-        Annotated[int, Field(ge=0, le=255)] | None,
-        Field(
-            description="The trigger input. By default, the one that keeps step with the frames."
-        ),
-    ] = None
-    polarity: Annotated[
-        Literal["auto", "high", "low"], Field(description="The line's level while exposing.")
-    ] = "auto"
-    first_pulse: Annotated[
-        int | None,
-        Field(description="The first frame's pulse, from 0. Negative if it came before."),
-    ] = None
-    offset_us: Annotated[
-        int | None, Field(description="The event clock less the frame clock, where it is known.")
-    ] = None
-    glitch_us: Annotated[
-        Annotated[float, Field(ge=0)] | None, Field(description="Shorter spikes are ignored.")
-    ] = None
 
 
 class Pairing:
@@ -57,7 +38,7 @@ class Pairing:
         self._settings, self._counts, self._name = settings, counts, name
         self._offset_us = settings.offset_us
         self._frames: deque[tuple[int, int | None]] = deque()
-        self._lines: dict[int, Line] = defaultdict(Line)
+        self._lines: dict[int, deque[Edge]] = defaultdict(lambda: deque(maxlen=_MOST_EDGES))
         self._tracker: Tracker | None = None
         self._channel: int | None = None
         self._began_us: int | None = None
@@ -76,7 +57,7 @@ class Pairing:
     def add_triggers(self, t: np.ndarray, ids: np.ndarray, values: np.ndarray) -> None:
         for t_us, channel, value in zip(t.tolist(), ids.tolist(), values.tolist(), strict=True):
             if self._tracker is None:
-                self._lines[channel].add(t_us, int(value > 0))
+                self._lines[channel].append(Edge(t_us, int(value > 0)))
             elif channel == self._channel:
                 self._tracker.add(Edge(t_us, int(value > 0)))
 
@@ -100,7 +81,12 @@ class Pairing:
 
     def exposures(self, hurry: bool = False) -> Iterator[Exposure]:
         """Those that are now known. With `hurry`, begin on as few as three pulses."""
-        if self._tracker is None and self._frames and not self.needs_frames:
+        if (
+            self._tracker is None
+            and self._frames
+            and not self.needs_frames
+            and self._complete_us > self._retry_us
+        ):
             self._begin(hurry)
         while self._tracker and self._frames:
             if (found := self._tracker.exposure(*self._frames[0])) is None:
@@ -111,39 +97,21 @@ class Pairing:
             self._tracker.no_more_frames()
 
     def _begin(self, hurry: bool) -> None:
-        if self._began_us is None and self._complete_us < math.inf:
-            return
-        if self._complete_us < self._retry_us:
-            return
-        frames_us = np.array([t_us for t_us, _ in self._frames][:_FIRST_FRAMES])
-        step_us, extra = (
-            usual_step_us(frames_us),
-            MOST_SHIFT + max(self._settings.first_pulse or 0, 0),
-        )
-        span_us = frames_us[-1] - frames_us[0] + extra * step_us
-        if (
-            self._offset_us is not None
-            and self._complete_us < frames_us[0] + self._offset_us + span_us
-            and not hurry
-        ):
-            return
-        found: list[tuple[Anchor, int, int, float, float]] = []
-        waiting = False
-        for channel, line in self._lines.items():
-            if self._settings.channel not in (None, channel):
-                continue
-            if self._offset_us is None and self._complete_us < line.edges[0].t_us + span_us:
-                waiting |= not hurry or line.seen < 6
-                if not hurry or line.seen < 6:
-                    continue
-            if candidate := self._try(line, frames_us, span_us):
-                found.append((candidate[0], channel, *candidate[1:]))
-        in_step = any(each[0].misfit < 0.05 for each in found)
-        if found and (in_step or not waiting):
-            self._lock(frames_us, *min(found, key=lambda each: (each[0].misfit, each[1])))
+        frames_us = np.array([t_us for t_us, _ in itertools.islice(self._frames, _FIRST_FRAMES)])
+        step_us = usual_step_us(frames_us)
+        spare = MOST_SHIFT + max(self._settings.first_pulse or 0, 0)
+        span_us = frames_us[-1] - frames_us[0] + spare * step_us
+        readings, waiting = self._read_lines(frames_us, span_us, hurry)
+        in_step = [channel for channel, each in readings.items() if each.anchor.misfit < _IN_STEP]
+        if readings and (in_step or not waiting):
+            channel = min(readings, key=lambda each: (readings[each].anchor.misfit, each))
+            self._lock(int(frames_us[0]), channel, readings[channel])
+            self._explain(channel, readings[channel], in_step if self._offset_us is None else [])
         elif self._offset_us is not None:
-            log.info("No pulses go with the frames, so their own times are used.")
-            self._lock(frames_us, Anchor(self._offset_us, 0, False), None, 1, 0, step_us)
+            if hurry or self._complete_us >= frames_us[0] + self._offset_us + span_us:
+                log.info("No pulses go with the frames, so their own times are used.")
+                unaided = Reading(Anchor(self._offset_us, 0, assumed=False), 1, 0, step_us)
+                self._lock(int(frames_us[0]), None, unaided)
         elif self._complete_us == math.inf:
             raise UsageError(self._complaint(step_us))
         elif not waiting:
@@ -152,74 +120,57 @@ class Pairing:
                 self._complained = True
                 log.warning("%s", self._complaint(step_us))
 
-    def _try(
-        self, line: Line, frames_us: np.ndarray, span_us: float
-    ) -> tuple[Anchor, int, float, float] | None:
-        """The anchor, active level, glitch length and period, if this line goes with the frames."""
-        settings, first = self._settings, Line()
-        until_us = span_us + (
-            line.edges[0].t_us if self._offset_us is None else frames_us[0] + self._offset_us
-        )
-        first.edges += (edge for edge in line.edges if edge.t_us < until_us)
-        glitch_us = first.glitch_us() if settings.glitch_us is None else settings.glitch_us
-        edges, _ = without_glitches(list(first.edges), glitch_us)
-        if not edges:
-            return None
-        levels = {"high": [1], "low": [0]}.get(settings.polarity) or (
-            [first.active_level(edges, self._began_us or 0)] if self._offset_us is None else [1, 0]
-        )
-        best = None
-        for active in levels:
-            starts_us = np.array([edge.t_us for edge in edges if edge.value == active])
-            fit = (
-                anchor(frames_us, starts_us, self._offset_us, settings.first_pulse)
-                if len(starts_us)
-                else None
-            )
-            if fit and (best is None or fit.misfit < best[0].misfit):
-                best = (
-                    fit,
-                    active,
-                    glitch_us,
-                    min(usual_step_us(starts_us), usual_step_us(frames_us)),
-                )
-        return best
+    def _read_lines(
+        self, frames_us: np.ndarray, span_us: float, hurry: bool
+    ) -> tuple[dict[int, Reading], bool]:
+        """The inputs that go with the frames, and whether others have yet to be seen for long."""
+        readings, waiting, offset_us = {}, False, self._offset_us
+        for channel, edges in self._lines.items():
+            if self._settings.channel not in (None, channel):
+                continue
+            if offset_us is None:  # From its second pulse, since a lone one may be a stray.
+                until_us = edges[min(3, len(edges) - 1)].t_us + span_us
+            else:
+                until_us = frames_us[0] + offset_us + span_us
+            if self._complete_us < until_us and not (hurry and len(edges) >= 6):
+                waiting = True
+                continue
+            first = [edge for edge in edges if edge.t_us < until_us]
+            if found := read_line(first, frames_us, self._began_us or 0, offset_us, self._settings):
+                readings[channel] = found
+        # A few strays alone go with any frames, while the pulses may be yet to come.
+        if self._complete_us < math.inf and not hurry:
+            enough = min(len(frames_us), 6)
+            readings = {c: each for c, each in readings.items() if len(self._lines[c]) >= enough}
+        return readings, waiting
 
-    def _lock(
-        self,
-        frames_us: np.ndarray,
-        fit: Anchor,
-        channel: int | None,
-        active: int,
-        glitch_us: float,
-        period_us: float,
-    ) -> None:
-        self._channel, self.assumed = channel, fit.assumed
-        period_us = period_us if math.isfinite(period_us) else _FIRST_SPAN_US * 10
-        self._tracker = Tracker(
-            int(frames_us[0]), fit.offset_us, active, glitch_us, period_us, self._counts
-        )
-        self._tracker.quiet = channel is None
-        for edge in () if channel is None else self._lines[channel].edges:
+    def _lock(self, frame_us: int, channel: int | None, reading: Reading) -> None:
+        self._channel, self.assumed = channel, reading.anchor.assumed
+        self._tracker = Tracker(frame_us, reading, None if channel is None else self._counts)
+        for edge in () if channel is None else self._lines[channel]:
             self._tracker.add(edge)
         self._tracker.advance(self._complete_us)
         self._lines.clear()
-        if channel is not None:
-            log.info(
-                "Exposures are the %s pulses on trigger input %d.", ("low", "high")[active], channel
-            )
-        if fit.assumed:
+
+    def _explain(self, channel: int, reading: Reading, in_step: list[int]) -> None:
+        name, level = self._name, ("low", "high")[reading.active]
+        log.info("Exposures are the %s pulses on trigger input %d.", level, channel)
+        if len(in_step) > 1:
+            log.warning("Inputs %s all keep step. Choose with --set %s.channel=N.", in_step, name)
+        if reading.polarity_in_doubt:
+            log.warning("That they are %s is a guess. Say so with --set %s.polarity.", level, name)
+        if reading.anchor.assumed:
             log.info(
                 "Nothing shows which pulse is the first frame's, so it is taken to be the first. "
-                "If that is wrong, use --set %s.first_pulse=N.", self._name,
+                "If that is wrong, use --set %s.first_pulse=N.", name,
             )  # fmt: skip
 
     def _complaint(self, frame_step_us: float) -> str:
         name, seen = self._name, []
-        for channel, line in sorted(self._lines.items()):
-            rising = np.array([edge.t_us for edge in line.edges if edge.value])
+        for channel, edges in sorted(self._lines.items()):
+            rising = np.array([edge.t_us for edge in edges if edge.value])
             rate_hz = 1e6 / max(usual_step_us(rising), 1)
-            seen.append(f"{line.seen} edges on input {channel}, at {rate_hz:.4g} Hz")
+            seen.append(f"{len(edges)} edges on input {channel}, at {rate_hz:.4g} Hz")
         if not seen:
             return (
                 "The events have no triggers. Check the cable, and that the trigger input is on. "

@@ -1,13 +1,10 @@
-"""Cleans the edges on one trigger input, and tells which level means that a frame is exposing."""
+"""Cleans the edges on one trigger input."""
 
-from collections import deque
 from itertools import pairwise
 from statistics import median
 from typing import NamedTuple
 
-_MOST_EDGES = 4096
 _LONGEST_GLITCH_US = 100
-_SHORT_DUTY = 1 / 3
 
 
 class Edge(NamedTuple):
@@ -42,35 +39,17 @@ def _cleanest(burst: list[Edge]) -> Edge:
     return best
 
 
-class Line:
-    """The recent edges of one trigger input."""
+def usual_lengths_us(edges: list[Edge]) -> dict[int, float]:
+    """The usual time spent at each level that has been seen to begin and end."""
+    spans: dict[int, list[int]] = {}
+    for before, after in pairwise(edges):
+        if before.value != after.value:
+            spans.setdefault(before.value, []).append(after.t_us - before.t_us)
+    return {value: median(each) for value, each in spans.items()}
 
-    def __init__(self) -> None:
-        self.edges: deque[Edge] = deque(maxlen=_MOST_EDGES)
-        self.seen = 0
 
-    def add(self, t_us: int, value: int) -> None:
-        self.edges.append(Edge(t_us, value))
-        self.seen += 1
-
-    def _durations_us(self, edges: list[Edge]) -> dict[int, float]:
-        """The usual time spent at each level that has been seen to begin and end."""
-        spans: dict[int, list[int]] = {}
-        for before, after in pairwise(edges):
-            if before.value != after.value:
-                spans.setdefault(before.value, []).append(after.t_us - before.t_us)
-        return {value: median(each) for value, each in spans.items()}
-
-    def glitch_us(self) -> float:
-        """A quarter of the shorter level's usual length, if that is less than 100 µs."""
-        long_lived, _ = without_glitches(list(self.edges), _LONGEST_GLITCH_US / 5)
-        usual_us = self._durations_us(long_lived if len(long_lived) > 1 else list(self.edges))
-        return min(_LONGEST_GLITCH_US, min(usual_us.values(), default=0) / 4)
-
-    def active_level(self, edges: list[Edge], stream_start_us: int) -> int:
-        """A line rests longer than any pulse before its first, and pulses are mostly short."""
-        usual_us, first = self._durations_us(edges), edges[0]
-        if len(usual_us) < 2 or first.t_us - stream_start_us > 1.1 * usual_us[1 - first.value]:
-            return first.value
-        shorter = min(usual_us, key=usual_us.__getitem__)
-        return shorter if usual_us[shorter] < _SHORT_DUTY * sum(usual_us.values()) else first.value
+def glitch_limit_us(edges: list[Edge]) -> float:
+    """A quarter of the shorter level's usual length, if that is less than 100 µs."""
+    long_lived, _ = without_glitches(edges, _LONGEST_GLITCH_US / 5)
+    usual_us = usual_lengths_us(long_lived if len(long_lived) > 1 else edges)
+    return min(_LONGEST_GLITCH_US, min(usual_us.values(), default=0) / 4)

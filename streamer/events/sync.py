@@ -11,8 +11,9 @@ from streamer.core.errors import UsageError
 from streamer.core.node import Node, Timing
 from streamer.events.frames import Frame, Synced
 from streamer.events.messages import Events, Triggers
-from streamer.events.pairing import Pairing, PairingSettings
+from streamer.events.pairing import Pairing
 from streamer.events.tracking import Exposure
+from streamer.events.trigger_choice import PairingSettings
 
 _HURRY_EVENTS = 6_000_000
 _MOST_EVENTS = 12_000_000

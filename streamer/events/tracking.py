@@ -10,12 +10,14 @@ from typing import NamedTuple
 from streamer.core.clocks import ClockFit
 from streamer.events.anchoring import TOLERANCE
 from streamer.events.pulses import Edge, without_glitches
+from streamer.events.trigger_choice import Reading
 
 log = logging.getLogger(__name__)
 
 _MEMORY_FRAMES = 2000
 _SETTLING_US = 300_000
 _RECENT = 15
+_LONGEST_PERIOD_US = 10**7
 _STEADY_US = 3
 _MISSES_BEFORE_RELOCKING = 12
 _LOGGED_REPAIRS = 20
@@ -28,20 +30,13 @@ class Exposure(NamedTuple):
 
 
 class Tracker:
-    """`active` is the line's level while exposing. Repairs are logged and added to `counts`."""
+    """Repairs are logged and added to `counts`, which is None where no pulses are expected."""
 
-    def __init__(
-        self,
-        frame_us: int,
-        offset_us: int,
-        active: int,
-        glitch_us: float,
-        period_us: float,
-        counts: Counter[str],
-    ) -> None:
-        self._active, self._glitch_us, self._counts = active, glitch_us, counts
-        self._first_period_us = period_us
-        self._anchor(frame_us, frame_us + offset_us)
+    def __init__(self, frame_us: int, reading: Reading, counts: Counter[str] | None) -> None:
+        self._active, self._glitch_us, self._counts = reading.active, reading.glitch_us, counts
+        self._first_period_us = min(reading.period_us, _LONGEST_PERIOD_US)
+        self._anchor(frame_us, frame_us + reading.anchor.offset_us)
+        self._misses_us: deque[int] = deque(maxlen=_RECENT)
         self._raw: list[Edge] = []
         self._edges: deque[Edge] = deque()
         self._steps_us: deque[int] = deque(maxlen=_RECENT)
@@ -50,8 +45,6 @@ class Tracker:
         self._last_end_us: int | None = None
         self._known_us: float = -math.inf
         self._misses = self._repairs = 0
-        self.quiet = False
-        """Set where no pulses are expected, so that none is reported lost."""
 
     def _anchor(self, frame_us: int, start_us: int) -> None:
         self.fit = ClockFit(_MEMORY_FRAMES, _SETTLING_US)
@@ -86,18 +79,40 @@ class Tracker:
         if self._known_us < expected_us + tolerance_us + longest_us and self._known_us < math.inf:
             return None
         start = self._nearest(self._active, expected_us, tolerance_us)
-        if start is None:
+        end = start and self._end_of(start, longest_us)
+        if start is None or self._is_stray(start, end, expected_us):
             return self._without_start(frame_us, expected_us, length_us)
         self._pass(start.t_us)
         self._note_start(self._edges.popleft().t_us)
+        self._misses_us.append(abs(start.t_us - expected_us))
         self.fit.add(frame_us, start.t_us)
         self._misses = 0
-        after = self._edges[0] if self._edges else None
-        if after and after.value != self._active and after.t_us - start.t_us <= longest_us:
-            self._lengths_us.append(self._edges.popleft().t_us - start.t_us)
-            return self._settled(start.t_us, after.t_us, inferred=False)
-        self._report("lost_edges", start.t_us)
-        return self._settled(start.t_us, start.t_us + self._length_us(length_us), inferred=True)
+        if end is None:
+            self._report("lost_edges", start.t_us)
+            return self._settled(start.t_us, start.t_us + self._length_us(length_us), inferred=True)
+        while (edge := self._edges.popleft()) != end:
+            if edge.value == self._active:
+                self._report("glitches", edge.t_us)
+        self._lengths_us.append(end.t_us - start.t_us)
+        return self._settled(start.t_us, end.t_us, inferred=False)
+
+    def _end_of(self, start: Edge, longest_us: float) -> Edge | None:
+        """The edge at the usual length, even past a dropout, or else the next if it is an end."""
+        if self._steady(self._lengths_us):
+            usual_us = start.t_us + median_low(self._lengths_us)
+            if usual := self._nearest(1 - self._active, usual_us, _STEADY_US):
+                return usual
+        after = next((edge for edge in self._edges if edge.t_us > start.t_us), None)
+        ends = after and after.value != self._active and after.t_us - start.t_us <= longest_us
+        return after if ends else None
+
+    def _is_stray(self, start: Edge, end: Edge | None, expected_us: int) -> bool:
+        """Whether a pulse is both much further off than any other, and of an unusual length."""
+        if not (end and len(self._misses_us) == _RECENT and self._steady(self._lengths_us)):
+            return False
+        unusual = abs(end.t_us - start.t_us - median_low(self._lengths_us)) > _STEADY_US
+        far_us = 4 * max(self._misses_us) + 2 * self._glitch_us
+        return unusual and abs(start.t_us - self._on_the_beat(expected_us)) > far_us
 
     def _without_start(self, frame_us: int, expected_us: int, length_us: int | None) -> Exposure:
         start_us, length_us = self._on_the_beat(expected_us), self._length_us(length_us)
@@ -115,7 +130,7 @@ class Tracker:
             log.warning(
                 "A clock has jumped. From %.3f s, frames may be paired wrongly.", start_us / 1e6
             )
-            self._counts["relocks"] += 1
+            self._report("relocks", start_us)
             self._anchor(frame_us, nearest.t_us)
             self._misses = 0
         return self._settled(start_us, start_us + length_us, inferred=True)
@@ -138,7 +153,7 @@ class Tracker:
         if self._last_start_us is None or not self._steady(self._steps_us):
             return expected_us
         usual = [step for step in self._steps_us if abs(step - self.period_us) <= _STEADY_US]
-        period_us = sum(usual) / len(usual)
+        period_us = sum(usual) / len(usual) if usual else self.period_us
         beats = round((expected_us - self._last_start_us) / period_us)
         beat_us = self._last_start_us + round(beats * period_us)
         return beat_us if abs(beat_us - expected_us) <= TOLERANCE * period_us else expected_us
@@ -146,7 +161,8 @@ class Tracker:
     @staticmethod
     def _steady(values: deque[int]) -> bool:
         usual = median_low(values) if values else 0
-        return sum(abs(each - usual) <= _STEADY_US for each in values) > 0.6 * len(values)
+        close = sum(abs(each - usual) <= _STEADY_US for each in values)
+        return close > max(0.6 * len(values), 1)
 
     def _nearest(self, value: int, t_us: int, tolerance_us: float) -> Edge | None:
         best = None
@@ -178,7 +194,7 @@ class Tracker:
 
     def _report(self, kind: str, t_us: int) -> None:
         """The first few are shown. All are counted, and logged for whoever asks for details."""
-        if self.quiet:
+        if self._counts is None:
             return
         self._counts[kind] += 1
         self._repairs += 1

@@ -19,6 +19,8 @@ from streamer.photon.thinning import thin
 _WAVELENGTHS = ((8.0, 4.0), (2.5, 6.0), (0.55, 8.0), (0.13, 12.0), (0.0, 16.0))
 _HALF_OPEN_STRENGTH = 0.03
 _BLUR = 1 / 8
+_SIDE_LOBE, _REACH = 0.18, 3
+"""The filters ring beside an edge, with this share of its height, for this many wavelengths."""
 _LOW_PER_HIGH = 0.6
 _LEAST_CHAIN_PIXELS = 12
 
@@ -74,6 +76,7 @@ class EdgeDetector:
         )
         support = _blurred(images[0], 1.5)
         height = cv2.magnitude(across, down) * support / (support + _HALF_OPEN_STRENGTH)
+        height[height < _SIDE_LOBE * _highest_nearby(height, wavelength)] = 0
         mask = thin(height, across, down, _LOW_PER_HIGH * threshold, threshold, _LEAST_CHAIN_PIXELS)
         strength, normal, normal_velocity, coherence = images
         return EdgeImages(strength, normal, normal_velocity, coherence, mask, wavelength, threshold)
@@ -110,6 +113,12 @@ def _threshold(light: float, wavelength: float) -> float:
     The constants are fitted to the best thresholds on simulated shapes, from 0.08 to 20 photons.
     """
     return max(0.6, 0.06 * wavelength**1.5 * light**0.4)
+
+
+def _highest_nearby(height: np.ndarray, wavelength: float) -> np.ndarray:
+    side = 2 * round(_REACH * wavelength / 2) + 1
+    highest = cv2.dilate(np.ascontiguousarray(height[::2, ::2]), np.ones((side, side), np.uint8))
+    return cv2.resize(highest, height.shape[::-1], interpolation=cv2.INTER_NEAREST)
 
 
 def _blurred(image: np.ndarray, sigma: float) -> np.ndarray:

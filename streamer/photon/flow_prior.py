@@ -21,7 +21,7 @@ _HALF_STIFF_BEND = 3e-5
 """The second derivative, per pixel², at which the prior has about half let go."""
 _BEND_BLUR_PIXELS = 5.0
 _BEND_POWER = 0.85
-_SLOPE_WEIGHT, _SLOPE_SCALE = 1.5, 0.002
+_SLOPE_WEIGHT, _SLOPE_SCALE = 100.0, 0.0003
 _AT_REST_WEIGHT = 30.0
 
 _LOOSEST, _STIFFEST = 1e2, 1e10

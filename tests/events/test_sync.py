@@ -83,6 +83,63 @@ def test_regular_pulses_are_assumed_to_begin_together_unless_told(caplog):
     assert_paired(frames[9:], edges, offset_us=-1_234_567)
 
 
+STARTS = 100_000 + 6135 * np.arange(100)
+
+
+def paired(frames=STARTS, pulses=STARTS, lengths=1500, extra=(), lost=(), start_us=0, **settings):
+    edges = [(t, 1) for t in pulses] + [(t, 0) for t in pulses + lengths] + list(extra)
+    t, values = np.array(sorted(edge for edge in edges if edge not in lost)).T
+    return pair_frames(frames, t, 0 * t, values, start_us, **settings)[0]
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        {"extra": [(80_000, 1), (80_101, 0)]},
+        {"extra": [(97_000, 1), (97_300, 0)]},
+        {"extra": [(50_000, 1)]},
+        {"extra": [(50_000, 0)]},
+        {"lost": [(100_000, 1)]},
+        {"lost": [(100_000, 1)], "polarity": "high"},
+        {"extra": [(STARTS[50] + 500, 0), (STARTS[50] + 650, 1)]},
+        {
+            "pulses": np.delete(STARTS, 50),
+            "extra": [(STARTS[50] - 2000, 1), (STARTS[50] - 1850, 0)],
+        },
+    ],
+)
+def test_strays_and_early_losses_do_not_move_the_pairing(case):
+    assert np.abs(paired(**case) - np.column_stack([STARTS, STARTS + 1500])).max() <= 1
+
+
+def test_an_early_loss_with_coarse_stamps_is_as_good_as_the_stamps():
+    errors = paired(STARTS // 1000 * 1000, np.delete(STARTS, 2))[:, 0] - STARTS
+    assert np.flatnonzero(errors).tolist() == [2]
+    assert abs(errors[2]) < 1000
+
+
+def test_many_losses_are_no_evidence_of_a_shift():
+    frames = np.delete(STARTS, [2, 20])
+    found = paired(frames, np.delete(STARTS, [5, 9, 10, 17, 19, 21, 31]))
+    np.testing.assert_array_equal(found[:, 0], frames)
+
+
+def test_first_pulse_counts_the_lost_ones_too():
+    found = paired(STARTS[10:], np.delete(STARTS, 3), first_pulse=10)
+    np.testing.assert_array_equal(found[:, 0], STARTS[10:])
+
+
+@pytest.mark.parametrize("lengths", [2100, np.random.default_rng(0).integers(200, 3500, 100)])
+def test_a_stream_can_begin_inside_an_exposure(lengths):
+    found = paired(STARTS[1:], lengths=lengths, lost=[(100_000, 1)], start_us=100_100)
+    np.testing.assert_array_equal(found.T, [STARTS[1:], (STARTS + lengths)[1:]])
+
+
+def test_a_polarity_that_could_be_either_is_called_a_guess(caplog):
+    paired(STARTS[1:], lengths=3000, lost=[(100_000, 1)], start_us=100_100)
+    assert "sync.polarity" in caplog.text
+
+
 def test_one_frame_pairs_with_one_real_active_low_pulse(data):
     _, triggers = streamer.events.read_raw(data("events/two_triggers.raw"))
     assert pair_frames([0], *triggers)[0].tolist() == [triggers.t.tolist()]

@@ -17,6 +17,13 @@ def test_thinned_edges_follow_moving_shapes(photons):
     assert f_measure(EdgeDetector().detect(shapes.counts, 32).mask, shapes.edges) > 0.95
 
 
+def test_a_bright_moving_disc_has_no_ghost_beside_it():
+    t, y, x = np.ogrid[-47.5:48, -64:64, -64:64]
+    light = np.where(np.hypot(x - 0.5 * t, y) < 20, 0.11, 0.007)
+    mask = EdgeDetector().detect(np.random.default_rng(0).binomial(16, light), 16).mask
+    assert f_measure(mask, np.abs(np.hypot(x, y)[0] - 20) < 0.5) > 0.98
+
+
 def test_filters_get_coarser_in_the_dark():
     windows = (clip("flat", 16, photons, 0, shape=(64, 64), block=200) for photons in (20, 1, 0.05))
     assert [EdgeDetector().detect(each.counts, 200).wavelength for each in windows] == [4, 8, 16]
