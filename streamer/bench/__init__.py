@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from streamer.bench.harness import Figure, Setup
 
-BENCHMARKS = ("kinect", "decode", "voxels", "filters", "photon", "graph", "start")
+BENCHMARKS = ("kinect", "decode", "voxels", "filters", "sync", "photon", "graph", "start")
 
 
 def measure(name: str, setup: Setup) -> Iterator[Figure]:

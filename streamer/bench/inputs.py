@@ -35,7 +35,7 @@ def kinect_folders(setup: Setup) -> Iterator[dict[str, Path]]:
 def raw_files(setup: Setup) -> Iterator[dict[str, Path]]:
     with tempfile.TemporaryDirectory() as scratch:
         yield {path.name: path for path in setup.inputs if has_suffix(path, ".raw")} or {
-            name: _write_events(Path(scratch, f"{index}.raw"), *scene)
+            name: write_events(Path(scratch, f"{index}.raw"), *scene)
             for index, (name, scene) in enumerate(_EVENT_SCENES.items())
         }
 
@@ -52,7 +52,7 @@ def _write_packets(folder: Path, scene: str) -> Path:
     return folder
 
 
-def _write_events(path: Path, pieces: int, parameters: dict[str, Any]) -> Path:
+def write_events(path: Path, pieces: int, parameters: dict[str, Any]) -> Path:
     node = EventInput(**parameters)
     node.open()
     stream: list[Any] = list(itertools.islice(node.driver.read(), pieces))

@@ -15,7 +15,7 @@ def bench(
     """Time streamer beside whichever of its peers are installed.
 
     Args:
-        names: Any of kinect, decode, voxels, filters, photon, graph and start. By default all.
+        names: Of kinect, decode, voxels, filters, sync, photon, graph and start. By default all.
         input: A Kinect folder or a .raw file to time, in place of simulated data. Repeatable.
         libfreenect2: The path of a libfreenect2.so built with OpenCL, to time too.
         seconds: How long to spend on each figure. By default 2.

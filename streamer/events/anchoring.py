@@ -8,7 +8,9 @@ TOLERANCE = 0.35
 """How far a pulse may be from where it is expected, as a share of the time between pulses."""
 MOST_SHIFT = 6
 """By how many frames the two streams' beginnings are tried against each other."""
-_LEAST_MATCHED = 0.6
+_LEAST_MATCHED = 0.4
+_MOST_SCATTER = 0.15
+"""Of a period. Pulses at another rate also fall near most frames, but by amounts that wander."""
 _LEAST_FRAMES_FOR_EVIDENCE = 10
 _ROUNDING_US = 1.0
 _OFF_THE_BEAT = 0.02
@@ -41,14 +43,17 @@ class _Trial:
         misses = edges_us[None] - expected[spanned, None]
         misses = misses[np.arange(len(misses)), np.abs(misses).argmin(axis=1)]
         matched = np.abs(misses) <= TOLERANCE * step_us
-        self.fits = bool(matched.any() and matched.mean() >= _LEAST_MATCHED)
         self.misses_us, self._times_us = misses[matched], expected[spanned][matched]
+        self.fits = bool(matched.any() and matched.mean() >= _LEAST_MATCHED)
 
     def scatter_us(self, least_frames: int) -> float:
         """From one frame to the next, so that drift does not count."""
         if len(self.misses_us) < least_frames:
             return np.inf
         return max(float(np.median(np.abs(np.diff(self.misses_us)))), _ROUNDING_US)
+
+    def steady(self) -> bool:
+        return len(self.misses_us) < 4 or self.scatter_us(4) <= _MOST_SCATTER * self.step_us
 
     def on_the_beat(self) -> bool:
         """Whether the edge that gave the offset is in line with the next few, unlike a stray."""
@@ -66,8 +71,9 @@ class _Trial:
 def anchor_at(frames_us: np.ndarray, edges_us: np.ndarray, offset_us: int) -> Anchor | None:
     """For a known offset. None if these edges do not go with these frames."""
     trial = _Trial(frames_us, edges_us, offset_us)
-    misfit = float(np.median(np.abs(trial.misses_us))) if trial.fits else np.inf
-    return Anchor(offset_us, misfit, assumed=False) if trial.fits else None
+    if not (trial.fits and trial.steady()):
+        return None
+    return Anchor(offset_us, float(np.median(np.abs(trial.misses_us))), assumed=False)
 
 
 def anchor(frames_us: np.ndarray, edges_us: np.ndarray, first_pulse: int | None) -> Anchor | None:
@@ -88,7 +94,7 @@ def anchor(frames_us: np.ndarray, edges_us: np.ndarray, first_pulse: int | None)
         scatters_us = [each.scatter_us(_LEAST_FRAMES_FOR_EVIDENCE) for each in ranked[:2]]
         if 4 * scatters_us[0] < scatters_us[-1] < np.inf:
             chosen, assumed = ranked[0], False
-    if chosen is None or not chosen.fits:
+    if chosen is None or not (chosen.fits and chosen.steady()):
         return None
     steps_us = usual_step_us(edges_us), usual_step_us(frames_us)
     if np.inf in steps_us:

@@ -124,6 +124,12 @@ def test_many_losses_are_no_evidence_of_a_shift():
     np.testing.assert_array_equal(found[:, 0], frames)
 
 
+@pytest.mark.parametrize("period_us", [2700, 4400, 9000])
+def test_pulses_at_another_rate_are_refused(period_us):
+    with pytest.raises(streamer.UsageError, match="keep step"):
+        paired(pulses=100_000 + period_us * np.arange(300), lengths=500)
+
+
 def test_first_pulse_counts_the_lost_ones_too():
     found = paired(STARTS[10:], np.delete(STARTS, 3), first_pulse=10)
     np.testing.assert_array_equal(found[:, 0], STARTS[10:])
