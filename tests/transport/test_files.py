@@ -10,6 +10,7 @@ from mcap.writer import Writer
 
 import streamer
 from helpers import PATIENCE_S, assert_same_saved, chain, saved
+from streamer.core.basic import Count
 from streamer.events import Events
 from streamer.transport import hdf5, recorder
 
@@ -106,7 +107,7 @@ def test_a_slow_node_costs_no_recorded_data(tmp_path, data):
     assert sum(map(len, streamer.stream(streamer.load("events", tmp_path / "take.mcap")))) == 343474
 
 
-def test_a_disk_that_falls_behind_leaves_a_gap_and_fails_the_run(tmp_path, monkeypatch):
+async def test_a_disk_that_falls_behind_leaves_a_gap_and_fails_the_run(tmp_path, monkeypatch):
     freed, written, add_message = threading.Event(), threading.Semaphore(0), Writer.add_message
 
     def slow_disk(*arguments):
@@ -114,20 +115,18 @@ def test_a_disk_that_falls_behind_leaves_a_gap_and_fails_the_run(tmp_path, monke
         add_message(*arguments)
         written.release()
 
-    def pause(count: streamer.Message) -> streamer.Message:
-        if count.index == 10:
-            freed.set()
-            assert all(written.acquire(timeout=PATIENCE_S) for _ in range(3))
-        return count
-
     monkeypatch.setattr(Writer, "add_message", slow_disk)
     monkeypatch.setattr(recorder, "_BUFFER_BYTES", 250_000)
-    graph = chain(("pause", pause, {}), count=11, size_bytes=100_000)
+    output = recorder.Recorder(tmp_path / "take.mcap", {})
+    put = output.tap(SimpleNamespace(name="camera", family="test"), live=True)
+    for index in range(11):
+        if index == 10:
+            freed.set()
+            assert all(written.acquire(timeout=PATIENCE_S) for _ in range(3))
+        put(Count(index, np.zeros(100_000, np.uint8)))
     with pytest.raises(streamer.RunError, match="lacks 7 messages"):
-        streamer.run(graph, record=tmp_path / "take.mcap", record_topics=["out"], live=True)
-    kept = [
-        (each.seq, each.message.gap) for each in streamer.Recording(tmp_path / "take.mcap").read()
-    ]
+        await output.close()
+    kept = [(each.seq, each.message.gap) for each in streamer.Recording(output.path).read()]
     assert kept == [(0, False), (1, False), (2, False), (10, True)]
 
 
