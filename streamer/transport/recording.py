@@ -6,7 +6,7 @@ import logging
 import struct
 import zlib
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -91,11 +91,12 @@ class Recording:
             raise unknown("topic", topic, (each.topic for each in self.channels.values()))
         # Checksums cover what is inside a chunk. These counts notice a chunk that is gone.
         next_seq: Counter[int] = Counter()
-        messages = 0
-        for record in self._records():
-            if isinstance(record, records.Statistics) and record.message_count != messages:
+        messages: Counter[int] = Counter()
+        for record in self._records(wanted):
+            if isinstance(record, records.Statistics) and any(
+                record.channel_message_counts.get(each, 0) != messages[each] for each in wanted
+            ):
                 raise UsageError(f"{self.path} is damaged: some of its messages cannot be found.")
-            messages += isinstance(record, records.Message)
             if isinstance(record, records.Message) and record.channel_id in wanted:
                 try:
                     seq, message = wire.decode(msgpack.unpackb(record.data))
@@ -104,16 +105,17 @@ class Recording:
                 if message is None or (seq != next_seq[record.channel_id] and not message.gap):
                     raise UsageError(f"{self.path} is damaged: messages are missing before {seq}.")
                 next_seq[record.channel_id] = seq + 1
+                messages[record.channel_id] += 1
                 yield Recorded(wanted[record.channel_id], seq, message)
 
-    def _records(self) -> Iterator[records.McapRecord]:
+    def _records(self, wanted: Container[int] = ()) -> Iterator[records.McapRecord]:
         size = self.path.stat().st_size
         with self.path.open("rb") as file:
             try:
                 for record in StreamReader(_Exact(file, size), emit_chunks=True).records:  # type: ignore[arg-type]
                     self.progress = file.tell() / size
                     if isinstance(record, records.Chunk):
-                        yield from self._unchunk(record)
+                        yield from self._unchunk(record, wanted)
                     else:
                         yield record
             except _CutError as cut:
@@ -130,9 +132,17 @@ class Recording:
                 raise UsageError(f"{self.path} is damaged near byte {file.tell()}.") from error
 
     @staticmethod
-    def _unchunk(chunk: records.Chunk) -> Iterator[records.McapRecord]:
-        stream, length = get_chunk_data_stream(chunk, validate_crc=True)
-        return _whole_records(stream.read(length))
+    def _unchunk(chunk: records.Chunk, wanted: Container[int]) -> list[records.McapRecord]:
+        """Each input of a rig reads the whole file, so the others' chunks must cost it little."""
+        if chunk.compression:
+            stream, length = get_chunk_data_stream(chunk, validate_crc=True)
+            return list(_whole_records(stream.read(length)))
+        found = list(_whole_records(chunk.data))
+        if not all(
+            isinstance(each, records.Message) and each.channel_id not in wanted for each in found
+        ):
+            get_chunk_data_stream(chunk, validate_crc=True)
+        return found
 
 
 class _CutError(EndOfFile):
@@ -143,7 +153,7 @@ class _CutError(EndOfFile):
 class _Exact:
     """A file whose reads are whole or raise. mcap takes a short read for a complete record."""
 
-    def __init__(self, file: io.BufferedIOBase, size: int) -> None:
+    def __init__(self, file: "io.BufferedIOBase | _Slices", size: int) -> None:
         self._file = file
         self._left = size
 
@@ -154,9 +164,20 @@ class _Exact:
         return self._file.read(length)
 
 
+class _Slices:
+    """Reads from memory without copying."""
+
+    def __init__(self, data: bytes) -> None:
+        self._rest = memoryview(data)
+
+    def read(self, length: int) -> Any:
+        first, self._rest = self._rest[:length], self._rest[length:]
+        return first
+
+
 def _whole_records(data: bytes) -> Iterator[records.McapRecord]:
     """The channels and messages in a chunk's contents, or in as much of them as survived."""
-    source = _Exact(io.BytesIO(data), len(data))
+    source = _Exact(_Slices(data), len(data))
     try:
         for record in StreamReader(source, skip_magic=True, emit_chunks=True).records:  # type: ignore[arg-type]
             if not isinstance(record, records.Channel | records.Message):
