@@ -3,6 +3,7 @@
 import math
 import weakref
 from collections import deque
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -36,6 +37,10 @@ class BufferPool:
         owner = np.frombuffer(memory, dtype, count)
         weakref.finalize(owner, self._free.append, memory).atexit = False
         return owner.reshape(shape)
+
+    def joined(self, parts: Sequence[np.ndarray]) -> np.ndarray:
+        """Vectors of one type, end to end."""
+        return np.concatenate(parts, out=self.empty((sum(map(len, parts)),), parts[0].dtype))
 
     def _take(self, size: int) -> memoryview:
         for _ in range(len(self._free)):

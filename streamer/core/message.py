@@ -56,6 +56,10 @@ class Message(_Fields):
     def arrays(self) -> dict[str, np.ndarray]:
         return {name: value for name, value in vars(self).items() if isinstance(value, np.ndarray)}
 
+    def ragged_arrays(self) -> dict[str, np.ndarray]:
+        """Those that vary in length. A type in which only some do overrides this."""
+        return self.arrays() if self.ragged else {}
+
     def meta(self) -> dict[str, Any]:
         """Every field but the arrays and the two times."""
         return {

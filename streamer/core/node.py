@@ -30,6 +30,8 @@ class Timing:
     """...less this much time."""
     stride: int = 1
     """Inputs for each output."""
+    burst: int = 0
+    """How many outputs may come at once. Behind a camera, the edges after it make room for that."""
 
 
 class Node(Configurable):

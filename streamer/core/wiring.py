@@ -19,6 +19,7 @@ class _Branch:
     delay: int = 0
     """In messages of the source."""
     stride: int = 1
+    burst: int = 0
 
 
 class Wiring:
@@ -33,6 +34,7 @@ class Wiring:
             self._branches[name] = _Branch(
                 delay=max(each.delay + each.stride * step.timing.delay for each in before),
                 stride=max(each.stride for each in before) * step.timing.stride,
+                burst=step.timing.burst or max(each.burst for each in before) // step.timing.stride,
             )
         self.before_a_join: set[str] = set()
         """The nodes that must report the passing of time even when they emit nothing."""
@@ -58,7 +60,8 @@ class Wiring:
         elif live and step.ports.inputs[0].windowed:
             # Input piles up while one output is computed, and losing any would cost a window.
             extra = (step.timing.history or 0) + 4 * step.timing.stride
-        messages = step.queue or (_LIVE_MESSAGES if live else _WAITING_MESSAGES)
+        burst = self._branches[feed.node].burst if live else 0
+        messages = step.queue or (_LIVE_MESSAGES + burst if live else _WAITING_MESSAGES)
         # A gap costs a node with history more than one message, so it gets room for a hiccup.
         spare = 4 if live and step.timing.history != 0 else 1
-        return Capacity(messages + extra, _EDGE_BYTES * (spare + extra))
+        return Capacity(messages + extra, _EDGE_BYTES * (spare + extra + burst // 4))

@@ -56,6 +56,9 @@ class Synced(Message):
     bayer: str | None
     frame_id: str
 
+    def ragged_arrays(self) -> dict[str, np.ndarray]:
+        return {"t": self.t, "x": self.x, "y": self.y, "p": self.p}
+
 
 class FramePorts(NamedTuple):
     frames: Frame

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamer.compute.buffers import BufferPool
 from streamer.compute.jit import given
 from streamer.core.errors import UsageError
 from streamer.events.decoder import EventArrays, TriggerArrays
@@ -31,6 +32,7 @@ class _Backlog:
     def __init__(self) -> None:
         self.pieces: deque[Columns] = deque()
         self._empty: Columns = ()
+        self._pool = BufferPool(spare=12)
 
     def add(self, columns: Columns) -> None:
         self._empty = self._empty or tuple(np.empty(0, column.dtype) for column in columns)
@@ -49,7 +51,7 @@ class _Backlog:
                 self.pieces.appendleft(tuple(column[cut:] for column in piece))
                 break
         if len(taken) > 1:
-            return tuple(np.concatenate(parts) for parts in zip(*taken, strict=True))
+            return tuple(self._pool.joined(parts) for parts in zip(*taken, strict=True))
         return taken[0] if taken else self._empty
 
 

@@ -32,7 +32,8 @@ class Sync(PairingSettings, Node):
     spans_gaps = True
 
     def timing(self) -> Timing:
-        return Timing(history=None, delay_ns=2 * 10**9)
+        # The frames that it looks at before it begins all come out together.
+        return Timing(history=None, delay_ns=2 * 10**9, burst=32)
 
     def open(self) -> None:
         from streamer.compute.buffers import BufferPool
@@ -42,7 +43,7 @@ class Sync(PairingSettings, Node):
         self._latest: Events | None = None
         self._last_index: int | None = None
         self._ended: set[str] = set()
-        self._gap = False
+        self._gap = self._seam_passed = False
         self._begin_take()
 
     @staticmethod
@@ -93,6 +94,11 @@ class Sync(PairingSettings, Node):
             return (
                 message.gap and self._last_index is not None and message.index <= self._last_index
             )
+        if isinstance(message, Triggers) and self._seam_passed:
+            self._seam_passed = (
+                False  # The first triggers after a seam carry its gap, however late.
+            )
+            return False
         # A loss leaves a hole in time, and a seam leaves none.
         return message.gap and self._latest is not None and message.start_us == self._latest.end_us
 
@@ -105,6 +111,7 @@ class Sync(PairingSettings, Node):
         results = list(self._results())
         if "frames" in self._next_take and len(self._next_take) > 1:
             waiting = self._next_take.values()
+            self._seam_passed = "triggers" not in self._next_take
             self._begin_take()
             self._latest, self._gap = None, True
             for each in waiting:
@@ -183,9 +190,6 @@ class Sync(PairingSettings, Node):
                 self._packets.appendleft(
                     packet.replace(start_us=end_us, gap=False, **later, **tail)
                 )
-        count = sum(cut for _, cut in parts)
-        self._held -= count
+        self._held -= sum(cut for _, cut in parts)
         columns = ([vars(packet)[name][:cut] for packet, cut in parts] for name in "txyp")
-        return [
-            np.concatenate(each, out=self._pool.empty((count,), each[0].dtype)) for each in columns
-        ]
+        return [self._pool.joined(each) for each in columns]

@@ -74,9 +74,10 @@ class _Topic(Node):
 
     def process(self, message: Message) -> None:
         header, arrays = wire.describe(message, self._seq)
-        rows = arrays if message.ragged else {name: each[None] for name, each in arrays.items()}
-        if message.ragged:
-            rows["lengths"] = np.array([max(map(len, arrays.values()), default=0)])
+        ragged = message.ragged_arrays()
+        rows = {name: each if name in ragged else each[None] for name, each in arrays.items()}
+        if ragged:
+            rows["lengths"] = np.array([max(map(len, ragged.values()))])
         rows["t_ns"] = np.array([message.t_ns])
         rows["host_ns"] = np.array([message.host_ns])
         rows["header"] = np.array([json.dumps(header)], h5py.string_dtype())

@@ -25,6 +25,7 @@ DEFAULT_ENDPOINT = "tcp://127.0.0.1:5555"
 _QUEUE_BYTES = 32 * 2**20
 """What one subscriber's send queue may hold, though never fewer than two messages."""
 _QUEUE_MESSAGES = 1000
+_IPC_BUFFER_BYTES = 2**20
 _POLL_S = 0.001
 _PATIENCE_S = 3.0
 """How long a run that was told to stop still waits for its subscribers."""
@@ -68,6 +69,8 @@ class Publisher(Output):
         self._socket = self._context.socket(zmq.XPUB)
         self._socket.setsockopt(zmq.XPUB_VERBOSE, 1)  # Count duplicate subscriptions.
         self._socket.setsockopt(zmq.XPUB_NODROP, self._lossless)
+        if self.endpoint.startswith("ipc://"):  # Unlike TCP's, this buffer does not grow by itself.
+            self._socket.setsockopt(zmq.SNDBUF, _IPC_BUFFER_BYTES)
         try:
             self._socket.bind(self.endpoint.replace("//localhost:", "//127.0.0.1:"))
         except zmq.ZMQError as error:

@@ -3,6 +3,7 @@ import logging
 from collections.abc import Iterator
 from typing import Any
 
+import h5py
 import numpy as np
 import pytest
 
@@ -211,9 +212,10 @@ def test_every_frame_and_every_event_comes_out_once(packet_us):
     assert counts["glitches"] > 0
 
 
-@pytest.mark.parametrize("end_us", [1_310_000, 2_000_000])
-def test_the_two_inputs_loop_in_step(end_us):
-    frames, edges = take(40)
+@pytest.mark.parametrize("first_us", [5000, 50_000])
+@pytest.mark.parametrize("end_us", [1_360_000, 2_000_000])
+def test_the_two_inputs_loop_in_step(end_us, first_us):
+    frames, edges = take(40, first_exposure_us=first_us)
     graph = rig_graph(frames, edges, end_us)
     synced = list(itertools.islice(streamer.stream(graph, "sync.synced", loop=True), 100))
     assert [each.index for each in synced if each.gap] == [0, 0]
@@ -244,6 +246,23 @@ def test_frames_on_a_known_clock_need_no_pulses():
     graph = rig_graph(frames, edges[:, :0], 1_700_000, offset_us=-1_234_567)
     synced = list(streamer.stream(graph, "sync.synced"))
     assert [each.exposure_us[0] for each in synced] == [each.start_us for each in frames]
+
+
+def test_the_first_frames_of_a_live_rig_are_not_dropped_for_coming_together():
+    graph = rig_graph(*take(40), 1_400_000, packet_us=500_000, queue=100)
+    graph.add("align", "events.align", "sync.synced")
+    statistics = streamer.run(graph, live=True, speed="max")
+    assert (statistics.node("align").emitted, statistics.dropped) == (40, 0)
+
+
+def test_hdf5_stacks_the_images_and_joins_the_events(tmp_path):
+    graph = rig_graph(*take(30), 1_000_000).topic("synced", "sync.synced")
+    streamer.run(graph, save=tmp_path / "take.h5")
+    with h5py.File(tmp_path / "take.h5") as file:
+        assert file["synced/image"][:, 0, 0].tolist() == list(range(30))
+        assert file["synced/t"][:].tolist() == list(
+            range(0, 100 * file["synced/lengths"][:].sum(), 100)
+        )
 
 
 def test_a_late_start_is_refused_where_it_would_slip():
