@@ -19,7 +19,7 @@ from streamer.bench.voxels import tonic_table
 from streamer.events.columns import sliced
 from streamer.events.cropping import crop
 from streamer.events.decoder import EventArrays
-from streamer.events.denoising import BackgroundFilter, HotPixelFilter
+from streamer.events.denoising import BackgroundFilter, HotPixelFilter, MaskFilter
 from streamer.events.images import TimeSurface, event_image
 from streamer.events.raw_file import read_header, read_raw
 
@@ -48,7 +48,7 @@ def figures(setup: Setup) -> Iterator[Figure]:
             }
             for task, call in _ours(events, shape).items():
                 ms = functools.partial(_cpu_ms, seconds=setup.seconds / (1 + len(peers)))
-                timed = [(ms(calls[task]), peer) for peer, calls in peers.items()]
+                timed = [(ms(calls[task.partition(",")[0]]), peer) for peer, calls in peers.items()]
                 theirs, peer = min(timed) if timed else (None, "tonic or dv_processing")
                 yield Figure(f"{name}, {len(events.t):,}: {task}", "ms", ms(call), theirs, peer)
 
@@ -91,7 +91,8 @@ def _ours(events: EventArrays, shape: tuple[int, int]) -> Calls:
         return by(*piece)
 
     return {
-        "hot pixels": streamed(lambda: HotPixelFilter(shape), fed),
+        "hot pixels": streamed(functools.partial(MaskFilter, _hot_pixels(events, shape)), fed),
+        "hot pixels, found too": streamed(lambda: HotPixelFilter(shape), fed),
         "background": streamed(lambda: BackgroundFilter(shape, _SUPPORT_US), fed),
         "crop": streamed(lambda: middle, fed),
         "image": streamed(lambda: functools.partial(event_image, shape=shape), fed),

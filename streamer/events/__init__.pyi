@@ -2,6 +2,7 @@ from .cropping import crop as crop
 from .decoder import EventDecoder as EventDecoder
 from .denoising import BackgroundFilter as BackgroundFilter
 from .denoising import HotPixelFilter as HotPixelFilter
+from .denoising import MaskFilter as MaskFilter
 from .frames import Frame as Frame
 from .frames import Synced as Synced
 from .image_messages import EventImage as EventImage

@@ -22,7 +22,7 @@ _ONE = np.uint64(1)  # Unsigned, or numba would test for an index from the end.
 class NeighbourFilter:
     """Call it on each piece of a stream in turn, and it returns the events that it keeps."""
 
-    def __init__(self, shape: tuple[int, int]) -> None:
+    def __init__(self, shape: tuple[int, ...]) -> None:
         check_geometry(*shape[::-1])
         self.shape = (int(shape[0]), int(shape[1]))
         self._row = self.shape[1] + 2
@@ -85,6 +85,24 @@ class HotPixelFilter(NeighbourFilter):
 
     def _judge(self, places: np.ndarray, t: np.ndarray, kept: np.ndarray) -> None:
         _mark_not_hot(places, self._row, self._fewest, self._tallies, self._reviewed, kept)
+
+
+class MaskFilter(NeighbourFilter):
+    """Silences the pixels where `mask` (H, W) is true, such as hot ones that are already known."""
+
+    def __init__(self, mask: np.ndarray) -> None:
+        super().__init__(mask.shape)
+        # As bits, the whole sensor fits in the second-level cache.
+        self._live = np.packbits(~np.pad(mask.astype(bool), 1).reshape(-1), bitorder="little")
+
+    def _judge(self, places: np.ndarray, t: np.ndarray, kept: np.ndarray) -> None:
+        _mark_live(places, self._live, kept)
+
+
+@kernel
+def _mark_live(places: np.ndarray, live: np.ndarray, kept: np.ndarray) -> None:
+    for i in range(len(places)):
+        kept[i] = (live[np.uint32(places[i] >> 3)] >> (places[i] & 7)) & 1
 
 
 @inline

@@ -1,11 +1,13 @@
 """Nodes that pass on some of each packet's events, and count the rest."""
 
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import numpy as np
 from pydantic import Field
 
 from streamer.core.errors import UsageError
+from streamer.core.masks import load_mask
 from streamer.core.node import Node, Timing
 from streamer.events.messages import LARGEST_SIDE, Events
 
@@ -48,11 +50,25 @@ class RemoveHotPixels(_Denoise):
     ratio: Annotated[
         float, Field(ge=1, le=128, description="How many times its neighbours' mean rate is hot.")
     ] = 16.0
+    mask: Annotated[
+        Path | None, Field(description="A .npy mask of known hot pixels, to use in place of that.")
+    ] = None
+
+    def open(self) -> None:
+        self._mask = None
+        super().open()
+        if self.mask:
+            self._mask = load_mask(self.mask)
+            self._new_filter(self._mask.shape)(*np.zeros((4, 1), int))
 
     def _new_filter(self, shape: tuple[int, int]) -> "NeighbourFilter":
-        from streamer.events.denoising import HotPixelFilter
+        from streamer.events.denoising import HotPixelFilter, MaskFilter
 
-        return HotPixelFilter(shape, self.ratio)
+        if self._mask is None:
+            return HotPixelFilter(shape, self.ratio)
+        if self._mask.shape != shape:
+            raise UsageError(f"The mask has the shape {self._mask.shape}, and the sensor {shape}.")
+        return MaskFilter(self._mask)
 
     def _count_removed(self, count: int) -> None:
         self.counts["hot_pixel_events"] += count

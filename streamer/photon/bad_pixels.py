@@ -1,7 +1,5 @@
 """Masks of pixels that do not follow the light, and the repair of those pixels."""
 
-from pathlib import Path
-
 import numpy as np
 
 from streamer.compute.jit import given, inline, kernel
@@ -13,20 +11,6 @@ _NEIGHBOURS = 4
 _REACH = 3
 _SIGMAS = 4.5
 _CONTRAST = 0.15
-
-
-def load_mask(path: Path) -> np.ndarray:
-    """A `.npy` image that is true, or 1, where a pixel is bad."""
-    try:
-        with path.open("rb") as file:
-            mask = np.lib.format.read_array(file)
-    except (OSError, ValueError, EOFError) as error:
-        raise UsageError(f"Cannot read the mask {path} as a .npy file: {error}") from None
-    if mask.ndim != 2 or mask.dtype.kind not in "biuf" or not np.isin(mask, (0, 1)).all():
-        raise UsageError(f"The mask {path} must be an image that is true where a pixel is bad.")
-    if mask.all():
-        raise UsageError(f"The mask {path} marks every pixel as bad.")
-    return mask.astype(bool)
 
 
 def fitted(mask: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:

@@ -7,6 +7,7 @@ import numpy as np
 from pydantic import Field
 
 from streamer.core.errors import UsageError
+from streamer.core.masks import load_mask
 from streamer.core.node import Node, Timing
 from streamer.photon.flux import flux_of
 from streamer.photon.layouts import LIVE_AREA
@@ -36,7 +37,7 @@ class SumBlocks(Node):
         from streamer.photon import bad_pixels, block_sums
 
         self._sums, self._bad_pixels = block_sums, bad_pixels
-        self._mask = None if self.bad_pixels is None else bad_pixels.load_mask(self.bad_pixels)
+        self._mask = None if self.bad_pixels is None else load_mask(self.bad_pixels)
         self._repair: bad_pixels.Repair | None = None
         self._frames_seen = self._frames_needed = self._blocks = 0
         block_sums.sum_frames(np.zeros((1, 1, 4), np.uint8))

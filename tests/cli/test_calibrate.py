@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import streamer
+from streamer.core.masks import load_mask
 from streamer.photon.bad_pixel_survey import Exposure, find_bad_pixels
-from streamer.photon.bad_pixels import load_mask
 
 SHAPE = (96, 128)
 _KINDS = np.random.default_rng(0).choice(4, SHAPE, p=[0.94, 0.04, 0.01, 0.01])

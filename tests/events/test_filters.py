@@ -134,3 +134,22 @@ def test_the_default_filters_keep_real_scenes_and_remove_real_noise(data, name, 
     graph.add("clean", "events.background", "hot")
     kept = sum(len(packet) for packet in streamer.stream(graph, "clean"))
     assert least < kept / len(read_raw(path)[0].t) < most
+
+
+@given(seeds)
+def test_a_mask_silences_exactly_its_pixels(seed):
+    random = np.random.default_rng(seed)
+    mask = random.random((5, 7)) < 0.3
+    t, x, y, p = random.integers(0, [10**6, 7, 5, 2], (300, 4)).T
+    assert streamer.events.MaskFilter(mask)(t, x, y, p).t.tolist() == t[~mask[y, x]].tolist()
+
+
+def test_the_node_takes_a_mask_of_the_sensors_size(tmp_path):
+    mask = np.ones((480, 640), bool)
+    mask[:, :100] = False
+    np.save(tmp_path / "hot.npy", mask)
+    graph = streamer.load("events")
+    graph.add("hot", "events.hot_pixels", "input.events", mask=tmp_path / "hot.npy")
+    assert max(each.x.max() for each in streamer.stream(graph, "hot", duration_s=0.05)) == 99
+    with pytest.raises(UsageError, match="mask has the shape"):
+        streamer.run(graph.set("input.width", 320), duration_s=0.05)
