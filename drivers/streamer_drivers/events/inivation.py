@@ -8,9 +8,9 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import Field
 
-from streamer.core.input import Driver, Input
+from streamer.core.input import Input
 from streamer.events.messages import DECODED, EventBatch
-from streamer_drivers.events.inivation_link import POLL_S, Link
+from streamer_drivers.events.inivation_link import POLL_S, Link, LinkedDriver
 from streamer_drivers.events.inivation_triggers import edges
 
 log = logging.getLogger(__name__)
@@ -20,18 +20,11 @@ _HOLD_US = 20_000
 _NO_EVENTS = np.empty(0, [("timestamp", "i8"), ("x", "i2"), ("y", "i2"), ("polarity", "i1")])
 
 
-class Inivation(Driver):
+class Inivation(LinkedDriver):
     reads = "an iniVation camera at inivation://[SERIAL]"
-    live = True
     encoding = DECODED
 
     trigger_input: Annotated[bool, Field(description="Record both edges of SIGNAL_IN.")] = True
-
-    _link: Link | None = None
-
-    @classmethod
-    def accepts(cls, location: str) -> bool:
-        return location.startswith("inivation://")
 
     def open(self, location: str, node: Input) -> None:
         self._link = Link(location)
@@ -64,10 +57,6 @@ class Inivation(Driver):
             found = edges(*np.array(triggers, np.int64).reshape(-1, 2).T)
             latest_us = int(max(t.max(initial=0), found[0].max(initial=0)))
             yield EventBatch(t, x, y, p, *self._size, *found, complete_us=latest_us - _HOLD_US)
-
-    def close(self) -> None:
-        if self._link:
-            self._link.close()
 
 
 def _waiting(take: Callable[[], Any]) -> list[Any]:

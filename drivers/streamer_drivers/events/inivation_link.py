@@ -5,6 +5,7 @@ from collections import Counter
 from typing import Any
 
 from streamer.core.errors import RunError, UsageError
+from streamer.core.input import Driver
 from streamer_drivers.events.camera_support import import_extra, serial_in
 
 POLL_S = 0.002
@@ -44,3 +45,19 @@ class Link:
                 _users[self._serial] -= 1
                 if not _users[self._serial]:
                     del _cameras[self._serial]
+
+
+class LinkedDriver(Driver):
+    """A driver that makes its `_link` in `open`."""
+
+    live = True
+
+    _link: Link | None = None
+
+    @classmethod
+    def accepts(cls, location: str) -> bool:
+        return location.startswith("inivation://")
+
+    def close(self) -> None:
+        if self._link:
+            self._link.close()

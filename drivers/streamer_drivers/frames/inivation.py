@@ -8,25 +8,18 @@ from typing import Annotated
 from pydantic import Field
 
 from streamer.core.errors import UsageError
-from streamer.core.input import Driver, Input
+from streamer.core.input import Input
 from streamer.events.frames import Frame
-from streamer_drivers.events.inivation_link import POLL_S, Link
+from streamer_drivers.events.inivation_link import POLL_S, Link, LinkedDriver
 from streamer_drivers.frames.image_files import from_opencv
 
 _MICROSECOND = timedelta(microseconds=1)
 
 
-class DavisFrames(Driver):
+class DavisFrames(LinkedDriver):
     reads = "a DAVIS camera at inivation://[SERIAL]"
-    live = True
 
     exposure_us: Annotated[int | None, Field(ge=1, description="Automatic if not given.")] = None
-
-    _link: Link | None = None
-
-    @classmethod
-    def accepts(cls, location: str) -> bool:
-        return location.startswith("inivation://")
 
     def open(self, location: str, node: Input) -> None:
         self._link = Link(location)
@@ -55,7 +48,3 @@ class DavisFrames(Driver):
                 t_ns=1000 * frame.timestamp,
             )
             index += 1
-
-    def close(self) -> None:
-        if self._link:
-            self._link.close()
