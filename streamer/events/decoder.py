@@ -108,10 +108,6 @@ class EventDecoder:
         self._unfinished = bytes(unfinished)
 
     @property
-    def unfinished_bytes(self) -> int:
-        return len(self._unfinished)
-
-    @property
     def complete_us(self) -> int:
         """Unless the clock jumps, nothing that is yet to come is earlier than this."""
         return int(self._state[HIGH_US])

@@ -6,8 +6,6 @@ import numpy as np
 from streamer.core.errors import UsageError
 from streamer.photon.bad_pixels import Repair, outliers
 
-_MOST_WINDOW_BYTES = 2**31
-
 
 def checked_window(counts: np.ndarray, block: int) -> np.ndarray:
     """`counts` (N, H, W) as unsigned integers, from a caller who may have given anything."""
