@@ -7,6 +7,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Literal, TypedDict, Unpack
 
+from streamer.core.devices import DEFAULT_DEVICE, DeviceChoice, choose_device
 from streamer.core.errors import UsageError
 from streamer.core.files import has_suffix
 from streamer.core.graph import Graph
@@ -31,6 +32,7 @@ class Options(TypedDict, total=False):
     loop: bool
     start_s: float
     duration_s: float | None
+    device: DeviceChoice
 
 
 def prepare(graph: Graph, *extra: Output, **options: Unpack[Options]) -> Run:
@@ -49,7 +51,8 @@ def prepare(graph: Graph, *extra: Output, **options: Unpack[Options]) -> Run:
         start_s=options.get("start_s", 0.0),
         duration_s=math.inf if duration_s is None else duration_s,
     )
-    return Run(graph, playback, [*_outputs(graph, options), *extra])
+    device = choose_device(options.get("device", DEFAULT_DEVICE))
+    return Run(graph, playback, [*_outputs(graph, options), *extra], device)
 
 
 def run(graph: Graph, **options: Unpack[Options]) -> Statistics:

@@ -6,6 +6,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from streamer.cli.options import Playing, Settings, load
+from streamer.core.devices import DEFAULT_DEVICE, DeviceChoice
 
 
 def run(
@@ -18,6 +19,7 @@ def run(
     save: Path | None = None,
     record: Path | None = None,
     record_topics: Annotated[tuple[str, ...], Parameter(name="--record-topic")] = (),
+    device: DeviceChoice = DEFAULT_DEVICE,
     playing: Playing = Playing(),  # noqa: B008
 ) -> None:
     """Run a graph on a camera, a recording or a simulator.
@@ -30,6 +32,7 @@ def run(
         save: Write each message to SAVE/TOPIC/000000.npz, or stack them in an .h5 file.
         record: Record the undecoded inputs to this .mcap file.
         record_topics: Also record this topic. Repeatable.
+        device: Where to compute. auto is the GPU if there is one. By default cpu.
     """
     from streamer.cli.execution import execute
     from streamer.transport.publisher import DEFAULT_ENDPOINT
@@ -42,6 +45,7 @@ def run(
         "save": save,
         "record": record,
         "record_topics": record_topics,
+        "device": device,
     }
     notes = ["This run keeps nothing: add --save or --record for that."] if keeps_nothing else []
     execute(loaded, options, playing.stats, notes)

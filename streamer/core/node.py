@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar, cast, overload
 
+from streamer.core.devices import DEFAULT_DEVICE
 from streamer.core.errors import UsageError
 from streamer.core.parameters import Configurable, parameters_of
 from streamer.core.ports import Ports, ports_of
@@ -49,6 +50,11 @@ class Node(Configurable):
     """Go on across a gap, with no `flush` and `reset`. The node then marks its outputs' gaps."""
     playback = cast("Playback", None)
     """How the run plays its inputs, from `open` on."""
+    device = DEFAULT_DEVICE
+    """Where the run chose to compute, from `open` on: "cpu" or "cuda", and never "auto".
+
+    A class on plain arrays gets the same answer from `streamer.core.devices.choose_device`.
+    """
 
     @classmethod
     def ports(cls) -> Ports:

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
+from streamer.core.devices import Device
 from streamer.core.edge import Edge
 from streamer.core.errors import RunError, StreamerError
 from streamer.core.graph import Graph, NodeEntry, split_target
@@ -32,8 +33,13 @@ class Run:
     """
 
     def __init__(
-        self, graph: Graph, playback: Playback | None = None, outputs: Iterable[Output] = ()
+        self,
+        graph: Graph,
+        playback: Playback | None = None,
+        outputs: Iterable[Output] = (),
+        device: Device = "cpu",
     ) -> None:
+        self.device = device
         self.playback = playback or Playback()
         self.plan = Plan(graph, self.playback.live)
         self.on_start: Callable[[], object] = lambda: None
@@ -57,7 +63,7 @@ class Run:
     def _connect(self) -> None:
         wiring = Wiring(self.plan)
         for name, step in self.plan.steps.items():
-            step.node.playback = self.playback
+            step.node.playback, step.node.device = self.playback, self.device
             reports_time = name in wiring.before_a_join
             if isinstance(step.node, Source):
                 source = SourceRunner(step, self._activity, reports_time, self.playback)
