@@ -10,6 +10,7 @@ import numpy as np
 from streamer.core.errors import UsageError
 from streamer.tof.kinect2 import sensor, tables
 from streamer.tof.kinect2.messages import KinectRaw
+from streamer.tof.lens import pixel_rays
 
 _PIPELINES = {"kde": "23OpenCLKdePacketPipeline", "standard": "20OpenCLPacketPipeline"}
 _GOOD, _PROCESS, _ALLOCATE, _SET_LISTENER, _CONFIGURE, _LOAD_P0, _LOAD_XZ, _LOAD_TABLE = (
@@ -85,7 +86,9 @@ class DepthProcessor:
         self._call(_SET_LISTENER, self._listener)
 
     def _calibrate(self, raw: KinectRaw) -> None:
-        x, y = tables.rays(tables.upright_intrinsics(raw.ir))[:, :, ::-1]
+        x, y = pixel_rays(tables.upright_intrinsics(raw.ir), sensor.HEIGHT, sensor.WIDTH)[
+            :, :, ::-1
+        ]
         x_table = np.ascontiguousarray(-8192 * x)
         z_table = np.ascontiguousarray(6250 / 3 / np.sqrt(1 + x * x + y * y))
         values = sensor.sample_values().astype(np.int16)

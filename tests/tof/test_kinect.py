@@ -7,6 +7,7 @@ import kinect_twin as twin
 import streamer
 from streamer.tof import KinectDecoder
 from streamer.tof.kinect2 import sensor, tables
+from streamer.tof.lens import pixel_rays
 from streamer_drivers.kinect2.modulator import Modulator, simulated_p0
 
 SKEWED = sensor.TYPICAL_INTRINSICS | {"cx": 261.3, "fy": 362.0, "p1": 0.004, "p2": -0.007}
@@ -91,14 +92,14 @@ def test_the_nearer_side_of_a_slanted_wall_is_on_the_right_side():
 
 def test_rays_project_back_to_their_pixels_under_opencvs_model():
     k = tables.upright_intrinsics(SKEWED)
-    x, y = tables.rays(k).astype(float)
+    x, y = pixel_rays(k, 424, 512).astype(float)
     q = x * x + y * y
     radial = 1 + k["k1"] * q + k["k2"] * q**2 + k["k3"] * q**3
     u = k["fx"] * (x * radial + 2 * k["p1"] * x * y + k["p2"] * (q + 2 * x * x)) + k["cx"]
     assert np.abs(u - np.arange(512)).max() < 1e-3
 
 
-@pytest.mark.parametrize("method", ["kde", "standard"])
+@pytest.mark.parametrize("method", ["kde", "standard", "pooled"])
 @pytest.mark.parametrize("fill", ["dark", "saturated"])
 def test_a_blank_packet_has_no_depth(method, fill):
     p0, ones = simulated_p0(0), np.ones((424, 512), np.float32)

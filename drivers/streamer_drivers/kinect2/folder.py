@@ -10,9 +10,10 @@ import numpy as np
 from streamer.core.errors import UsageError
 from streamer.core.files import numbered_files, positions_in_series
 from streamer.core.input import SIMULATOR, Driver, Input
-from streamer.tof.kinect2 import tables
+from streamer.tof.kinect2 import sensor, tables
 from streamer.tof.kinect2.messages import KinectCalibration, KinectPacket
 from streamer.tof.kinect2.sensor import PACKET_BYTES
+from streamer.tof.lens import pixel_rays
 from streamer_drivers.kinect2.series import packets_at
 
 log = logging.getLogger(__name__)
@@ -68,7 +69,7 @@ def _calibration(folder: Path) -> KinectCalibration:
     calibration = KinectCalibration(p0, stored["ir"], stored.get("color"), t_ns=0)
     try:
         calibration.validate()
-        tables.rays(tables.upright_intrinsics(calibration.ir))
+        pixel_rays(tables.upright_intrinsics(calibration.ir), sensor.HEIGHT, sensor.WIDTH)
     except UsageError as error:
         raise UsageError(f"{folder}: check p0.bin and calibration.json. {error}") from None
     return calibration

@@ -25,6 +25,7 @@ from streamer.tof.kinect2.sensor import (
     UNAMBIGUOUS_RANGE_M,
     WIDTH,
 )
+from streamer.tof.lens import pixel_rays
 
 # Assumed, not measured: a sample's variance is 9 + 0.05 × its amplitude, and it saturates here.
 _READ_VARIANCE, _SHOT_VARIANCE = 9.0, 0.05
@@ -49,7 +50,7 @@ class Modulator:
     """Makes the packets that a device with this calibration would send."""
 
     def __init__(self, p0: np.ndarray, ir: dict[str, float], noise: float, seed: int) -> None:
-        self.rays = given(tables.rays(tables.upright_intrinsics(ir)), np.float32)
+        self.rays = given(pixel_rays(tables.upright_intrinsics(ir), HEIGHT, WIDTH), np.float32)
         self._offsets = given(tables.phase_offsets_rad(p0) / (2 * np.pi), np.float32)
         self._seed = seed
         # Each row takes its noise from a random place in one table, which is far quicker than

@@ -17,9 +17,11 @@ from streamer.tof.kinect2.demodulation import demodulate, rotations
 from streamer.tof.kinect2.geometry import confident_depth, depth_table
 from streamer.tof.kinect2.messages import KinectCalibration, check_packet
 from streamer.tof.kinect2.noise import phase_variance
+from streamer.tof.kinect2.pooling import Pooling, after_pooling
 from streamer.tof.kinect2.sensor import HEIGHT, WIDTH
 from streamer.tof.kinect2.settings import KinectSettings
 from streamer.tof.kinect2.standard import filter_edges, unwrap_standard
+from streamer.tof.lens import pixel_rays
 
 # libfreenect2 weighs the 80 and 120 MHz pair by 10, where the paper's rule gives 18.
 _RESIDUAL_WEIGHTS = {(0, 2): 10.0}
@@ -54,6 +56,7 @@ class KinectDecoder:
         self._kde = KdeUnwrapper(
             Hypotheses(sensor.FREQUENCIES_HZ, _RESIDUAL_WEIGHTS), self.settings
         )
+        self._pooling = Pooling()
         self._pool = BufferPool()
         self.calibrate(p0, ir)
 
@@ -65,7 +68,7 @@ class KinectDecoder:
         KinectCalibration(p0, ir).validate()
         if ir != self._ir:
             self.intrinsics = tables.upright_intrinsics(ir)
-            self._table = depth_table(tables.rays(self.intrinsics))
+            self._table = depth_table(pixel_rays(self.intrinsics, HEIGHT, WIDTH))
         if not np.array_equal(p0, self._p0):
             self._rotation[:] = rotations(tables.phase_offsets_rad(p0))
         self._p0, self._ir = p0 if not p0.flags.writeable else p0.copy(), dict(ir)
@@ -76,7 +79,7 @@ class KinectDecoder:
         words = given(np.ascontiguousarray(packet).reshape(-1).view("<u4"), np.uint32)
         words = words.reshape(sensor.SUB_IMAGES, HEIGHT, -1)
         images = DepthImages(*self._pool.empty((3, HEIGHT, WIDTH)))
-        uses_kde = self.settings.method == "kde"
+        method = self.settings.method
 
         def demodulate_band(start: int, stop: int) -> None:
             samples = aligned_zeros((9, WIDTH))
@@ -87,18 +90,22 @@ class KinectDecoder:
             polar = (self._turns, self._amplitude)
             enabled = self.settings.bilateral_filter
             filter_phasors(self._phasors, enabled, *polar, self._smooth, start, stop)
-            if uses_kde:
+            if method == "kde":
                 phase_variance(self._amplitude, images.ir, self._variance, start, stop)
             else:
                 unwrap_standard(*polar, self._table, self._unfiltered, start, stop)
 
         in_bands(demodulate_band, HEIGHT)
-        in_bands(filter_band, HEIGHT)
-        (self._finish_kde if uses_kde else self._finish_standard)(images)
+        if method == "pooled":
+            self._pooling(self._phasors, images.ir, self._turns, self._variance)
+        else:
+            in_bands(filter_band, HEIGHT)
+        (self._finish_standard if method == "standard" else self._finish_kde)(images)
         return images
 
     def _finish_kde(self, images: DepthImages) -> None:
-        settings = self._kde.settings = self.settings
+        settings = self.settings
+        self._kde.settings = after_pooling(settings) if settings.method == "pooled" else settings
         max_fused = settings.max_m / sensor.METRES_PER_FUSED_TURN
         self._kde.unwrap(self._turns, self._variance, self._fused, images.confidence, max_fused)
         limits = (float(settings.min_m), float(settings.max_m), float(settings.min_confidence))

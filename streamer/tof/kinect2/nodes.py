@@ -70,7 +70,7 @@ class KinectDepth(KinectSettings, Node):
 
         blank_p0 = np.zeros(sensor.P0_BYTES, np.uint8)
         self._decoder = KinectDecoder(blank_p0, sensor.TYPICAL_INTRINSICS)
-        for method in ("standard", "kde"):  # Both, as the method can change while running.
+        for method in ("standard", "kde", "pooled"):  # All, as the method can change while running.
             self._decoder.settings = KinectSettings(method=method)
             self._decoder.decode(np.zeros(sensor.PACKET_BYTES, np.uint8))
         self._decoder.settings = self

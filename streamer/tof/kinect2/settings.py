@@ -12,7 +12,8 @@ from streamer.tof.kinect2.sensor import UNAMBIGUOUS_RANGE_M
 
 class KinectSettings(KdeSettings):
     method: Annotated[
-        Tunable[Literal["kde", "standard"]], Field(description="kde or standard unwrapping.")
+        Tunable[Literal["kde", "standard", "pooled"]],
+        Field(description="kde, standard, or pooled: kde after an edge-stopping filter."),
     ] = "kde"
     min_m: Annotated[Tunable[float], Field(ge=0, description="Nearer depth is unknown.")] = 0.5
     max_m: Annotated[Tunable[float], Field(gt=0, description="Farther depth is unknown.")] = (
