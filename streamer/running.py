@@ -7,6 +7,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Literal, TypedDict, Unpack
 
+from streamer.compute.processors import processor_for
 from streamer.core.devices import DEFAULT_DEVICE, DeviceChoice, choose_device
 from streamer.core.errors import UsageError
 from streamer.core.files import has_suffix
@@ -52,7 +53,8 @@ def prepare(graph: Graph, *extra: Output, **options: Unpack[Options]) -> Run:
         duration_s=math.inf if duration_s is None else duration_s,
     )
     device = choose_device(options.get("device", DEFAULT_DEVICE))
-    return Run(graph, playback, [*_outputs(graph, options), *extra], device)
+    download = None if device == "cpu" else processor_for(device).get
+    return Run(graph, playback, [*_outputs(graph, options), *extra], device, download)
 
 
 def run(graph: Graph, **options: Unpack[Options]) -> Statistics:

@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from streamer.bench.harness import Figure, Setup
 
 BENCHMARKS = ("kinect", "decode", "voxels", "filters", "sync", "photon", "graph", "start")
+ON_REQUEST = ("gpu",)
+"""Those that need more than a CPU, and so run only when they are named."""
 
 
 def measure(name: str, setup: Setup) -> Iterator[Figure]:

@@ -16,16 +16,17 @@ def bench(
 
     Args:
         names: Of kinect, decode, voxels, filters, sync, photon, graph and start. By default all.
+            gpu runs only when it is named.
         input: A Kinect folder or a .raw file to time, in place of simulated data. Repeatable.
         libfreenect2: The path of a libfreenect2.so built with OpenCL, to time too.
         seconds: How long to spend on each figure. By default 2.
     """
-    from streamer.bench import BENCHMARKS, measure
+    from streamer.bench import BENCHMARKS, ON_REQUEST, measure
     from streamer.bench.harness import Setup, machine
 
     for name in names:
-        if name not in BENCHMARKS:
-            raise unknown("benchmark", name, BENCHMARKS)
+        if name not in BENCHMARKS + ON_REQUEST:
+            raise unknown("benchmark", name, BENCHMARKS + ON_REQUEST)
     for path in (*input, *filter(None, [libfreenect2])):
         if not path.exists():
             raise UsageError(f"{path} does not exist.")

@@ -20,6 +20,7 @@ log = logging.getLogger(__name__)
 # Without numba's runtime a kernel cannot allocate, and so never counts references to arrays.
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "_nrt": False}
 _IMPORT = re.compile(r"^(?:from|import) ([\w.]+)(?: import (\([^)]*\)|.*))?", re.MULTILINE)
+_CACHE_ROOT = numba.config.CACHE_DIR or AppDirs("streamer", appauthor=False).user_cache_dir
 _kernels: set[Any] = set()
 
 
@@ -27,8 +28,7 @@ def kernel(function: Callable[..., Any]) -> Any:
     """A function that Python calls. It releases the GIL, and writes into arrays it is given."""
     # numba checks only the kernel's own file for changes, not those of its helpers or constants.
     configured = numba.config.CACHE_DIR
-    root = configured or AppDirs("streamer", appauthor=False).user_cache_dir
-    numba.config.CACHE_DIR = str(Path(root, _digest(function.__module__)))
+    numba.config.CACHE_DIR = str(cache_folder(function.__module__))
     try:
         compiled = numba.njit(cache=True, **_OPTIONS)(function)
     finally:
@@ -48,6 +48,11 @@ def given(array: Any, dtype: DTypeLike) -> np.ndarray:
     view = np.require(array, dtype, ["C", "A", "E"]).view()
     view.setflags(write=False)
     return view
+
+
+def cache_folder(module: str) -> Path:
+    """Where the compiled kernels of this version of a module are kept."""
+    return Path(_CACHE_ROOT, _digest(module))
 
 
 @functools.cache

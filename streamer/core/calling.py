@@ -16,8 +16,11 @@ class Arguments:
         self.step = step
         self.edges = edges
 
-    def accept(self, port: int, message: Message) -> list[Any] | None:
-        """The arguments of the call that this message leads to, if it leads to one."""
+    def accept(self, port: int, message: Message, position: int) -> list[Any] | None:
+        """The arguments of the call that this message leads to, if it leads to one.
+
+        `position` is how many messages its edge was offered before it.
+        """
         return [message if index == port else None for index in range(len(self.edges))]
 
     def detached(self, output: Message) -> Message:
@@ -41,7 +44,7 @@ class Simultaneous(Arguments):
         super().__init__(step, edges)
         self._held: dict[int, Message] = {}
 
-    def accept(self, port: int, message: Message) -> list[Any] | None:
+    def accept(self, port: int, message: Message, position: int) -> list[Any] | None:
         if port in self._held or any(each.t_ns != message.t_ns for each in self._held.values()):
             self.finish()
         self._held[port] = message
@@ -67,10 +70,10 @@ class Windowed(Arguments):
         self._filled = self._called = False
         self._longest = 0
 
-    def accept(self, port: int, message: Message) -> list[Any] | None:
+    def accept(self, port: int, message: Message, position: int) -> list[Any] | None:
         window, edge, stride = self._window, self.edges[0], self.step.timing.stride
         window.push(message)
-        index = vars(message).get("index", edge.last_index)
+        index = vars(message).get("index", position)
         if len(window) < window.length:
             return None
         self._filled = True

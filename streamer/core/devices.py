@@ -4,7 +4,8 @@ import functools
 import importlib.util
 import logging
 import warnings
-from typing import Literal, get_args
+from collections.abc import Callable, Sequence
+from typing import Any, Literal, get_args
 
 from streamer.core.errors import UsageError, unknown
 
@@ -12,6 +13,8 @@ log = logging.getLogger(__name__)
 
 Device = Literal["cpu", "cuda"]
 DeviceChoice = Literal["cpu", "cuda", "auto"]
+Download = Callable[[Sequence[Any]], Sequence[Any]]
+"""Copies arrays from a GPU to the host."""
 DEFAULT_DEVICE: Device = "cpu"
 """So that a run loads no CUDA library, and takes no shared GPU, unless it is told to."""
 

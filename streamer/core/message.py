@@ -54,7 +54,11 @@ class Message(_Fields):
         return self.t_ns
 
     def arrays(self) -> dict[str, np.ndarray]:
-        return {name: value for name, value in vars(self).items() if isinstance(value, np.ndarray)}
+        return {name: value for name, value in vars(self).items() if _is_array(value)}
+
+    def gpu_arrays(self) -> dict[str, Any]:
+        """Those of `arrays` that are CuPy's."""
+        return {name: value for name, value in vars(self).items() if _on_gpu(value)}
 
     def ragged_arrays(self) -> dict[str, np.ndarray]:
         """Those that vary in length. A type in which only some do overrides this."""
@@ -65,7 +69,7 @@ class Message(_Fields):
         return {
             name: value
             for name, value in vars(self).items()
-            if name not in ("t_ns", "host_ns", "_type_name") and not isinstance(value, np.ndarray)
+            if name not in ("t_ns", "host_ns", "_type_name") and not _is_array(value)
         }
 
     def replace(self, **changes: Any) -> Self:
@@ -107,6 +111,14 @@ class Foreign(Message):
         raise AttributeError(f"This message has no field '{name}'.")
 
 
+def _on_gpu(value: Any) -> bool:
+    return hasattr(value, "__cuda_array_interface__")
+
+
+def _is_array(value: Any) -> bool:
+    return isinstance(value, np.ndarray) or _on_gpu(value)
+
+
 def seal(message: Message) -> int:
     """Make the message's arrays read-only, and return their size in bytes.
 
@@ -120,4 +132,6 @@ def seal(message: Message) -> int:
             value.setflags(write=False)
             if isinstance(value.base, np.ndarray):
                 value.base.setflags(write=False)
+        elif _on_gpu(value):  # CuPy has no read-only arrays.
+            size += value.nbytes
     return size

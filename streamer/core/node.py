@@ -46,6 +46,9 @@ class Node(Configurable):
     inline: ClassVar[bool] = False
     """Run on the event loop and save a thread hop. Only for work of a few microseconds."""
 
+    takes_gpu_arrays: ClassVar[bool] = False
+    """Take messages whose arrays may be CuPy's. Any other node gets copies of those on the host."""
+
     spans_gaps: ClassVar[bool] = False
     """Go on across a gap, with no `flush` and `reset`. The node then marks its outputs' gaps."""
     playback = cast("Playback", None)

@@ -9,6 +9,7 @@ from time import perf_counter_ns
 from typing import Any
 
 from streamer.core.calling import arguments_for
+from streamer.core.devices import Download
 from streamer.core.edge import earliest
 from streamer.core.errors import UsageError
 from streamer.core.message import UNSET, Message, seal
@@ -22,6 +23,9 @@ _SILENCE_S = 2.0
 
 class NodeRunner(Runner):
     """Takes messages in order of stream time, calls the node, and stamps what it returns."""
+
+    download: Download | None = None
+    """Set for a node that needs on the host what may reach it on a GPU."""
 
     async def run(self) -> None:
         if not (self.step.live and len(self.inputs) > 1):
@@ -68,12 +72,16 @@ class NodeRunner(Runner):
                     node.counts["malformed"] += 1
                     continue
                 raise UsageError(f"It takes {accepted[port].__name__}, not {message.type_name}.")
-            # The edge is read now: the awaits below let it move on.
+            position = inputs[port].last_index  # Read now: the awaits below let the edge move on.
+            if self.download and (arrays := message.gpu_arrays()):
+                copies = await self.in_thread(self._timed, self.download, (list(arrays.values()),))
+                message = message.replace(**dict(zip(arrays, copies, strict=True)))
+                entry = (message, seal(message), born_ns)
             gap = message.gap and not node.spans_gaps
             if gap:
                 arguments.restart()
             started_ns = perf_counter_ns()
-            given = (message,) if plain else arguments.accept(port, message)
+            given = (message,) if plain else arguments.accept(port, message, position)
             if gap:
                 self.busy_ns += perf_counter_ns() - started_ns
                 await self._restart()

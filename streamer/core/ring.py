@@ -1,5 +1,7 @@
 """A fixed amount of history, readable as one array."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import DTypeLike
 
@@ -8,12 +10,14 @@ class Ring:
     """The last `length` arrays of one shape, in memory that is allocated once.
 
     Each array is stored twice, `length` slots apart, so that every window is contiguous and
-    reading one copies nothing.
+    reading one copies nothing. The memory is on the device of the array `like`.
     """
 
-    def __init__(self, length: int, shape: tuple[int, ...], dtype: DTypeLike) -> None:
+    def __init__(
+        self, length: int, shape: tuple[int, ...], dtype: DTypeLike, like: Any = None
+    ) -> None:
         self.length = length
-        self._slots = np.empty((2 * length, *shape), dtype)
+        self._slots = np.empty((2 * length, *shape), dtype, like=like)
         self._next = 0
         self._held = 0
 
@@ -21,11 +25,15 @@ class Ring:
         return self._held
 
     def fits(self, array: np.ndarray) -> bool:
-        return array.shape == self._slots.shape[1:] and array.dtype == self._slots.dtype
+        alike = array.shape == self._slots.shape[1:] and array.dtype == self._slots.dtype
+        return alike and self._beside(array)
+
+    def _beside(self, array: np.ndarray) -> bool:
+        return isinstance(array, np.ndarray) == isinstance(self._slots, np.ndarray)
 
     def holds(self, array: np.ndarray) -> bool:
         """Whether `array` is a view of this ring, which a later push would overwrite."""
-        return bool(np.may_share_memory(array, self._slots))
+        return self._beside(array) and bool(np.may_share_memory(array, self._slots))
 
     def push(self, array: np.ndarray) -> None:
         self._slots[self._next :: self.length] = array
@@ -36,7 +44,8 @@ class Ring:
         """A read-only view (held, *shape), oldest first, that is valid until the next push."""
         stop = self._next + self.length
         view = self._slots[stop - self._held : stop]
-        view.setflags(write=False)
+        if isinstance(view, np.ndarray):
+            view.setflags(write=False)
         return view
 
     def clear(self) -> None:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
-from streamer.core.devices import Device
+from streamer.core.devices import Device, Download
 from streamer.core.edge import Edge
 from streamer.core.errors import RunError, StreamerError
 from streamer.core.graph import Graph, NodeEntry, split_target
@@ -38,8 +38,9 @@ class Run:
         playback: Playback | None = None,
         outputs: Iterable[Output] = (),
         device: Device = "cpu",
+        download: Download | None = None,
     ) -> None:
-        self.device = device
+        self.device, self._download = device, download
         self.playback = playback or Playback()
         self.plan = Plan(graph, self.playback.live)
         self.on_start: Callable[[], object] = lambda: None
@@ -74,6 +75,7 @@ class Run:
                 self._runners[name] = source
                 continue
             self._runners[name] = runner = NodeRunner(step, self._activity, reports_time)
+            runner.download = None if step.node.takes_gpu_arrays else self._download
             for feed, port in zip(step.feeds, step.ports.inputs, strict=True):
                 producer = self._runners[feed.node]
                 edge = Edge(

@@ -60,7 +60,7 @@ class Window(Generic[M]):
                         f"A window stacks arrays of one shape and type, but '{name}' changed to "
                         f"{array.shape} {array.dtype}."
                     )
-                self._rings[name] = Ring(self.length, array.shape, array.dtype)
+                self._rings[name] = Ring(self.length, array.shape, array.dtype, like=array)
             self._rings[name].push(array)
         self._times.append((message.t_ns, message.host_ns))
         self._fields = vars(message)

@@ -4,7 +4,6 @@ import numpy as np
 
 from streamer.compute.jit import inline, kernel
 from streamer.compute.lanes import (
-    LANES,
     Lanes,
     floor,
     lane_numbers,
@@ -17,6 +16,7 @@ from streamer.compute.lanes import (
     where,
 )
 from streamer.compute.maths import clamp
+from streamer.compute.pixels import each_column, each_row
 
 
 @inline
@@ -42,8 +42,8 @@ def follow(frames: np.ndarray, times: np.ndarray, flow: np.ndarray, out: np.ndar
     """
     _, height, width = flow.shape
     pairs = len(frames) // 2
-    for y in range(height):
-        for x in range(0, width, LANES):
+    for y in each_row(0, height):
+        for x in each_column(width):
             u, v = load(flow, (0, y, x)), load(flow, (1, y, x))
             columns = to_float(lane_numbers() + x)
             total = squares = moment = count = leverage = spread(0.0)

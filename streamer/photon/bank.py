@@ -1,17 +1,22 @@
 """A bank of velocity-tuned filters, applied at the centre of a window of blocks."""
 
+import itertools
 import math
 from collections.abc import Callable
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 
-from streamer.compute.bands import in_bands, thread_count
-from streamer.compute.buffers import aligned_zeros
+from streamer.compute.bands import thread_count
+from streamer.compute.processors import (
+    CPU,
+    Array,
+    Processor,
+)
+from streamer.compute.separable import binned
 from streamer.core.errors import UsageError
 from streamer.photon.log_gabor import SCALE_RATIO, SpatialFilters, log_gabor, temporal_taps
-from streamer.photon.preparation import binned, noise_of, repair_outliers
+from streamer.photon.preparation import noise_of, repair_outliers
 from streamer.photon.settings import BankSettings
 from streamer.photon.temporal import weighted_sums
 
@@ -33,12 +38,12 @@ class Direction(NamedTuple):
 class Responses(NamedTuple):
     """One direction's responses, which are valid only during the call that is given them."""
 
-    parts: np.ndarray
+    parts: Array
     """(scales, padded H, 2 × padded W), as `SpatialFilters` gives them."""
     margin: int
-    noise: np.ndarray
+    noise: Array
     """(H, W). Times `gains`, the deviation of the noise in each part of a response."""
-    gains: np.ndarray
+    gains: Array
 
 
 class FilterBank:
@@ -49,8 +54,13 @@ class FilterBank:
     """
 
     def __init__(
-        self, window_shape: tuple[int, ...], wavelength: float, settings: BankSettings
+        self,
+        window_shape: tuple[int, ...],
+        wavelength: float,
+        settings: BankSettings,
+        processor: Processor = CPU,
     ) -> None:
+        self.processor = processor
         length, height, width = window_shape
         self.binning = 2 if wavelength >= 2 * _FINEST_BINNED_WAVELENGTH else 1
         self.shape = (-(-height // self.binning), -(-width // self.binning))
@@ -60,7 +70,9 @@ class FilterBank:
         angles_rad = np.arange(2 * count) * np.pi / count
         in_binned = [each / self.binning for each in wavelengths]
         margin = min(16, math.ceil(in_binned[-1]))
-        self._spatial = SpatialFilters(self.shape, in_binned, angles_rad, np.pi / count, margin)
+        self._spatial = SpatialFilters(
+            self.shape, in_binned, angles_rad, np.pi / count, margin, processor
+        )
 
         speeds = sorted({abs(each) for each in settings.velocities})
         self._taps = {
@@ -87,17 +99,25 @@ class FilterBank:
         centred = np.arange(length) - (length - 1) / 2
         blur = np.exp(-(centred**2) / (2 * _NOISE_BLUR**2))
         rows = [np.ones(length), blur / blur.sum()]
-        self._rows: dict[tuple[float, int], tuple[int, int | None]] = {}
-        for key, taps in self._taps.items():
-            self._rows[key] = (len(rows), len(rows) + 1 if key[0] else None)
-            rows += [taps.real, taps.imag] if key[0] else [taps.real]
-        self._weights = np.array(rows)
-        self._sums = aligned_zeros((len(rows), height, width))
-        self._spectra = dict(zip(self._taps, self._spatial.buffer(len(self._taps)), strict=True))
-        self._scratch = [self._spatial.buffer(settings.scales) for _ in range(thread_count())]
+        parts = []
+        for (speed, _), taps in self._taps.items():
+            parts.append((len(rows), len(rows) + 1 if speed else -1))
+            rows += [taps.real, taps.imag] if speed else [taps.real]
+        self._parts = tuple(parts)
+        self._weights = processor.given(np.array(rows), np.float32)
+        self._given_gains = [processor.given(each, np.float32) for each in self.gains]
+        self._picks = [
+            [(list(self._taps).index((speed, scale)), scale, angle) for scale in direction.scales]
+            for (angle, speed), direction in zip(self._angles, self.directions, strict=True)
+        ]
+        self._sums = processor.zeros((len(rows), height, width))
+        self._spectra = self._spatial.buffer(len(parts))
+        # Each thread of the CPU takes one direction at a time, and a GPU takes them all at once.
+        at_once = [len(self.directions)] if processor.is_gpu else [1] * thread_count()
+        self._scratch = [self._spatial.buffer(each * settings.scales) for each in at_once]
 
     def apply(
-        self, window: np.ndarray, block: int, use: Callable[[int, Responses], None], repair: bool
+        self, window: Array, block: int, use: Callable[[int, Responses], None], repair: bool
     ) -> None:
         """Call `use` with each direction's index and responses, from several threads at once."""
         sums = weighted_sums(window, self._weights, self._sums)
@@ -105,44 +125,31 @@ class FilterBank:
             repair_outliers(sums, total=sums[0])
         mean = binned(sums[1], self.binning)
         noise = noise_of(mean, block, _NOISE_BLUR / self.binning, len(window)) / self.binning
-        keys = list(self._taps)
 
         def transform(start: int, stop: int) -> None:
-            for key in keys[start:stop]:
-                real, imaginary = self._rows[key]
-                second = None if imaginary is None else binned(sums[imaginary], self.binning)
-                self._spatial.transform(
-                    binned(sums[real], self.binning), second, self._spectra[key]
-                )
+            band = slice(start, stop)
+            self._spatial.transform(sums, self._parts[band], self._spectra[band], self.binning)
 
         def respond(start: int, stop: int) -> None:
-            parts = self._scratch.pop()
+            picks = tuple(itertools.chain(*self._picks[start:stop]))
+            scratch, first = self._scratch.pop(), 0
             try:
+                self._spatial.respond(self._spectra, picks, scratch[: len(picks)])
                 for index in range(start, stop):
-                    use(index, self._respond(index, parts, noise))
+                    parts = scratch[first : (first := first + len(self._picks[index]))]
+                    gains = self._given_gains[index]
+                    use(index, Responses(parts, self._spatial.margin, noise, gains))
             finally:
-                self._scratch.append(parts)
+                self._scratch.append(scratch)
 
-        in_bands(transform, len(keys), bands_per_thread=2)
-        in_bands(respond, len(self.directions), bands_per_thread=len(self.directions))
-
-    def _respond(self, index: int, parts: np.ndarray, noise: np.ndarray) -> Responses:
-        (angle, speed), scales = self._angles[index], self.directions[index].scales
-        for place, scale in enumerate(scales):
-            self._spatial.respond(self._spectra[speed, scale], scale, angle, parts[place])
-        return Responses(parts[: len(scales)], self._spatial.margin, noise, self.gains[index])
+        count = len(self.directions)
+        self.processor.in_bands(transform, len(self._parts), bands_per_thread=2)
+        self.processor.in_bands(respond, count, bands_per_thread=count)
 
     def _gains(self, angle: int, speed: float, scales: tuple[int, ...]) -> np.ndarray:
         in_time = [np.sum(np.abs(self._taps[speed, scale]) ** 2) for scale in scales]
         energy = self._spatial.energy[list(scales), angle] * in_time
         return np.maximum(np.sqrt(energy / 2), 1e-6).astype(np.float32)
-
-    def at_full_size(self, image: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-        """An image of `self.shape`, on the window's own pixels."""
-        if self.binning == 1:
-            return image
-        larger = cv2.resize(image, None, fx=self.binning, fy=self.binning)
-        return np.ascontiguousarray(larger[: shape[0], : shape[1]])
 
 
 def _temporal_gains(length: int, speed: float, frequency: float, speeds: list[float]) -> np.ndarray:

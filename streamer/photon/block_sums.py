@@ -1,9 +1,18 @@
 """Sums frames over time. Packed bits are added 512 at a time, and unpacked only as sums."""
 
+import functools
+
 import numpy as np
 
 from streamer.compute.jit import given, inline, kernel
-from streamer.compute.lanes import LANES, Lanes, load, prefetch, spread, store
+from streamer.compute.lanes import LANES, Lanes, load, load_padded, prefetch, spread, store
+from streamer.compute.pixels import each_column
+from streamer.compute.processors import (
+    Array,
+    on_gpu,
+    processor_for,
+    processor_of,
+)
 from streamer.core.errors import UsageError, unknown
 from streamer.photon.layouts import LAYOUTS, PACKED
 
@@ -17,11 +26,12 @@ def count_dtype(planes: int) -> np.dtype:
     return np.min_scalar_type(max(planes, 1))
 
 
-def sum_frames(frames: np.ndarray, layout: str = PACKED, planes_per_frame: int = 1) -> np.ndarray:
+def sum_frames(frames: Array, layout: str = PACKED, planes_per_frame: int = 1) -> Array:
     """The upright image (H, W) of how many photons each pixel counted in `frames` (T, ...).
 
     By default they are uint8 (T, H, W/8), as `numpy.packbits` gives. `layout` can name a camera's
     order, or "unpacked" for one number per pixel. The result has the smallest type that fits.
+    A CuPy array is summed on the GPU, and gives a CuPy array.
     """
     if layout not in LAYOUTS:
         raise unknown("layout", layout, LAYOUTS)
@@ -35,10 +45,41 @@ def sum_frames(frames: np.ndarray, layout: str = PACKED, planes_per_frame: int =
         return frames.sum(axis=0, dtype=dtype)
     if frames.dtype != np.uint8:
         raise UsageError(f"Packed frames are uint8, not {frames.dtype}.")
+    if on_gpu(frames):
+        return _sum_on_gpu(frames, layout, dtype)
     total = _sum_bits(frames[:_MOST_PLANES], bit_order).astype(dtype, copy=False)
     for start in range(_MOST_PLANES, len(frames), _MOST_PLANES):
         total += _sum_bits(frames[start : start + _MOST_PLANES], bit_order)
     return np.ascontiguousarray(upright(total))
+
+
+def _sum_on_gpu(frames: Array, layout: str, dtype: np.dtype) -> Array:
+    gpu = processor_of(frames)
+    shape, places = _upright_places(layout, frames.shape[1:])
+    total = gpu.empty(shape, dtype)
+    flat = gpu.given(frames, np.uint8).reshape(len(frames), total.size // 8)
+    big = LAYOUTS[layout].bit_order == "big"
+    gpu.launch(_count_by_thread, (total.size,), flat, big, places, total.reshape(-1))
+    return total
+
+
+@functools.lru_cache(maxsize=4)
+def _upright_places(layout: str, frame_shape: tuple[int, int]) -> tuple[tuple[int, ...], Array]:
+    """The shape of the upright image, and where in it each stored pixel goes."""
+    rows, columns = frame_shape
+    order = LAYOUTS[layout].upright(np.arange(8 * rows * columns).reshape(rows, -1))
+    return order.shape, processor_for("cuda").given(np.argsort(order, axis=None), np.int32)
+
+
+@kernel
+def _count_by_thread(frames: np.ndarray, big: bool, places: np.ndarray, total: np.ndarray) -> None:
+    """A GPU has a thread for each pixel, and so needs none of the adders below."""
+    for pixel in each_column(len(total)):
+        bit = 1 << (7 - pixel % 8 if big else pixel % 8)
+        count = spread(0)
+        for plane in range(len(frames)):
+            count += load_padded(frames, (plane, pixel >> 3)) & bit
+        total[places[pixel]] = count // bit
 
 
 def _sum_bits(frames: np.ndarray, bit_order: str) -> np.ndarray:

@@ -5,9 +5,10 @@ import math
 import numpy as np
 
 from streamer.compute.jit import inline, kernel
-from streamer.compute.lanes import LANES, Lanes, load, spread, sqrt, store, where
+from streamer.compute.lanes import Lanes, load, spread, sqrt, store, where
 from streamer.compute.maths import angle_turns, clamp, cos_turns, exp, magnitude
-from streamer.photon.log_gabor import complex_at, weight_of
+from streamer.compute.pixels import complex_at, each_column, each_row
+from streamer.photon.log_gabor import weight_of
 
 _LEAST_Z = 2.0
 _HALF_TRUSTED_Z_SQUARED = 8.0
@@ -36,9 +37,12 @@ def measure_direction(
     `step` gets the odd part of the responses, which is the signed height of an edge. It is in units
     of the noise, and each scale is shrunk by how likely it is to be only noise.
     """
-    per_gain, per_scale = 1 / gains.sum(), 1 / max(len(parts) - 1, 1)
-    for y in range(out.shape[0]):
-        for x in range(0, out.shape[1], LANES):
+    all_gains = np.float32(0)
+    for gain in gains:
+        all_gains += gain
+    per_gain, per_scale = 1 / all_gains, 1 / max(len(parts) - 1, 1)
+    for y in each_row(0, out.shape[0]):
+        for x in each_column(out.shape[1]):
             re = im = amplitudes = largest = odd = spread(0.0)
             per_noise = 1.0 / max(load(noise, (y, x)), _TINY)
             for scale in range(len(parts)):
@@ -91,8 +95,8 @@ def describe_edges(
 
     `tensor` (6, H, W) holds xx, yy, tt, xy, xt and yt.
     """
-    for y in range(start, stop):
-        for x in range(0, tensor.shape[2], LANES):
+    for y in each_row(start, stop):
+        for x in each_column(tensor.shape[2]):
             xx, yy, tt = load(tensor, (0, y, x)), load(tensor, (1, y, x)), load(tensor, (2, y, x))
             xy, xt, yt = load(tensor, (3, y, x)), load(tensor, (4, y, x)), load(tensor, (5, y, x))
             trace = xx + yy + tt

@@ -6,6 +6,10 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
+from streamer.compute.processors import (
+    Array,
+    processor_for,
+)
 from streamer.core.errors import UsageError
 from streamer.core.masks import load_mask
 from streamer.core.node import Node, Timing
@@ -19,6 +23,8 @@ BLOCKS_PER_S = 1000
 
 class SumBlocks(Node):
     """Sums each block of bit planes. Blocks begin at multiples of their length."""
+
+    takes_gpu_arrays = True
 
     block: Annotated[
         Annotated[int, Field(ge=1, le=2**24)] | None,
@@ -40,14 +46,16 @@ class SumBlocks(Node):
         self._mask = None if self.bad_pixels is None else load_mask(self.bad_pixels)
         self._repair: bad_pixels.Repair | None = None
         self._frames_seen = self._frames_needed = self._blocks = 0
-        block_sums.sum_frames(np.zeros((1, 1, 4), np.uint8))
-        if self._mask is not None:
-            for dtype in (np.uint8, np.uint16):
-                bad_pixels.Repair(np.eye(2, dtype=bool)).apply(np.zeros((2, 2), dtype))
+        self._processor = processor = processor_for(self.device)
+        for planes in (1, 256):  # The two usual types of count.
+            total = block_sums.sum_frames(processor.zeros((planes, 2, 4), np.uint8))
+            total = total + total
+            if self._mask is not None:
+                bad_pixels.Repair(np.eye(*total.shape, dtype=bool), processor).apply(total)
         self.reset()
 
     def reset(self) -> None:
-        self._partial: np.ndarray | None = None
+        self._partial: Array | None = None
         self._held = 0
 
     def flush(self) -> None:
@@ -64,9 +72,9 @@ class SumBlocks(Node):
         length = self._frames_needed = self._frames_in_a_block(chunk)
         self._frames_seen += len(chunk.frames)
         dtype = self._sums.count_dtype(length * chunk.planes_per_frame)
-        blocks = []
+        blocks, all_frames = [], self._processor.put(chunk.frames)
         for start in range(-(chunk.index % length), len(chunk.frames), length):
-            frames = chunk.frames[max(start, 0) : start + length]
+            frames = all_frames[max(start, 0) : start + length]
             total = self._sums.sum_frames(frames, chunk.layout, chunk.planes_per_frame)
             total = total.astype(dtype, copy=False)
             self._partial = total if self._partial is None else self._partial + total
@@ -89,7 +97,7 @@ class SumBlocks(Node):
             )
         return self.block // chunk.planes_per_frame
 
-    def _counts(self, total: np.ndarray, chunk: PhotonFrames, first: int, length: int) -> Counts:
+    def _counts(self, total: Array, chunk: PhotonFrames, first: int, length: int) -> Counts:
         if self.crop:
             if total.shape != (256, 512):
                 raise UsageError(f"`crop` is for frames of 256×512, and these are {total.shape}.")
@@ -97,7 +105,7 @@ class SumBlocks(Node):
         if self._mask is not None:
             if self._repair is None or self._repair.shape != total.shape:
                 mask = self._bad_pixels.fitted(self._mask, total.shape)
-                self._repair = self._bad_pixels.Repair(mask)
+                self._repair = self._bad_pixels.Repair(mask, self._processor)
             self._repair.apply(total, turn=first // length)
         self._blocks += 1
         return Counts(

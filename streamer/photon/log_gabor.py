@@ -5,14 +5,21 @@ import math
 import cv2
 import numpy as np
 
-from streamer.compute.buffers import aligned_zeros
-from streamer.compute.jit import given, inline, kernel
-from streamer.compute.lanes import LANES, Lanes, load, store, unzip
+from streamer.compute.jit import inline, kernel
+from streamer.compute.lanes import LANES, Lanes, load, store
 from streamer.compute.maths import exp
+from streamer.compute.pixels import each_column, each_item, each_layer, each_row
+from streamer.compute.processors import (
+    Array,
+    Processor,
+)
+from streamer.compute.separable import binned
 
 SCALE_RATIO = 2.1
 _BANDWIDTH = 0.55
 _CUTOFF, _CUTOFF_POWER = 0.45, 30
+
+Picks = tuple[tuple[int, ...], ...]
 
 
 def log_gabor(ratio: np.ndarray) -> np.ndarray:
@@ -34,12 +41,6 @@ def weight_of(z: Lanes, least: float) -> Lanes:
     return 1.0 - exp(-max(z - least, 0.0))
 
 
-@inline
-def complex_at(response: np.ndarray, index: tuple[int, ...], x: int) -> tuple[Lanes, Lanes]:
-    """Sixteen numbers from `response[*index]`, a row of real and imaginary parts in turn."""
-    return unzip(load(response, (*index, 2 * x)), load(response, (*index, 2 * x + LANES)))
-
-
 class SpatialFilters:
     """One-sided filters for images of one size, applied by FFT.
 
@@ -54,8 +55,9 @@ class SpatialFilters:
         angles_rad: np.ndarray,
         spread_rad: float,
         margin: int,
+        processor: Processor,
     ) -> None:
-        self.shape, self.margin = shape, margin
+        self.shape, self.margin, self._processor = shape, margin, processor
         # The spare columns let a kernel read a whole vector at the last pixel.
         self.padded = (
             _fast_length(shape[0] + 2 * margin),
@@ -72,26 +74,55 @@ class SpatialFilters:
         angular = np.cos(np.pi / 2 * np.minimum(1, off / spread_rad)) ** 2
         self.energy = np.einsum("syx,ayx->sa", radial**2, angular**2) / radius.size
         """(scales, angles): the variance of a response to white noise of variance 1."""
-        self._radial = given(np.repeat(radial / radius.size, 2, axis=-1), np.float32)
-        self._angular = given(np.repeat(angular, 2, axis=-1), np.float32)
+        self._radial = processor.given(np.repeat(radial / radius.size, 2, axis=-1), np.float32)
+        self._angular = processor.given(np.repeat(angular, 2, axis=-1), np.float32)
+        self._borders = [
+            (margin, padded - length - margin)
+            for length, padded in zip(shape, self.padded, strict=True)
+        ]
+        if processor.is_gpu:
+            from streamer.compute.cuda.fourier import Fourier
 
-    def buffer(self, *leading: int) -> np.ndarray:
-        return aligned_zeros((*leading, self.padded[0], 2 * self.padded[1]))
+            self._fourier = Fourier()
+            self._mirrored = [
+                processor.given(np.pad(np.arange(length), border, "symmetric"), np.int32)
+                for length, border in zip(shape, self._borders, strict=True)
+            ]
 
-    def transform(self, real: np.ndarray, imaginary: np.ndarray | None, out: np.ndarray) -> None:
-        """Put an image's spectrum in `out`."""
-        parts = cv2.merge([real, np.zeros_like(real) if imaginary is None else imaginary])
-        bottom, right = (self.padded[axis] - self.shape[axis] - self.margin for axis in (0, 1))
-        pairs = out.reshape(*self.padded, 2)
-        cv2.copyMakeBorder(
-            parts, self.margin, bottom, self.margin, right, cv2.BORDER_REFLECT, pairs
-        )
-        cv2.dft(pairs, pairs)
+    def buffer(self, count: int) -> Array:
+        return self._processor.zeros((count, self.padded[0], 2 * self.padded[1]))
 
-    def respond(self, spectrum: np.ndarray, scale: int, angle: int, out: np.ndarray) -> None:
-        _product(spectrum, self._radial[scale], self._angular[angle], out)
-        pairs = out.reshape(*self.padded, 2)
-        cv2.idft(pairs, pairs)
+    def transform(self, images: Array, picks: Picks, out: Array, binning: int = 1) -> None:
+        """Put spectra in `out`. A pick is the index of a real part, and of an imaginary or -1."""
+        processor = self._processor
+        if processor.is_gpu:
+            tables = (processor.constant(picks, np.int32), *self._mirrored)
+            extent = (len(picks), *self.padded)
+            processor.launch(_pad, extent, binned(images, binning), *tables, out)
+            self._fourier.transform(out, inverse=False)
+            return
+        (top, bottom), (left, right) = self._borders
+        for (real, imaginary), spectrum in zip(picks, out, strict=True):
+            first = binned(images[real], binning)
+            second = np.zeros_like(first) if imaginary < 0 else binned(images[imaginary], binning)
+            parts, pairs = cv2.merge([first, second]), spectrum.reshape(*self.padded, 2)
+            cv2.copyMakeBorder(parts, top, bottom, left, right, cv2.BORDER_REFLECT, pairs)
+            cv2.dft(pairs, pairs)
+
+    def respond(self, spectra: Array, picks: Picks, out: Array) -> None:
+        """Put responses in `out`. Each pick is the index of a spectrum, a scale and an angle."""
+        processor = self._processor
+        filters = (spectra, self._radial, self._angular)
+        if processor.is_gpu:
+            processor.launch(
+                _products, out.shape, *filters, processor.constant(picks, np.int32), out
+            )
+            self._fourier.transform(out, inverse=True)
+            return
+        for place, pick in enumerate(picks):  # One at a time, while it is in the cache.
+            _products(*filters, processor.constant((pick,), np.int32), out[place : place + 1])
+            pairs = out[place].reshape(*self.padded, 2)
+            cv2.idft(pairs, pairs)
 
 
 def _fast_length(least: int) -> int:
@@ -100,10 +131,25 @@ def _fast_length(least: int) -> int:
 
 
 @kernel
-def _product(
-    spectrum: np.ndarray, radial: np.ndarray, angular: np.ndarray, out: np.ndarray
+def _products(
+    spectra: np.ndarray, radial: np.ndarray, angular: np.ndarray, picks: np.ndarray, out: np.ndarray
 ) -> None:
-    for y in range(len(out)):
-        for x in range(0, out.shape[1], LANES):
-            gain = load(radial, (y, x)) * load(angular, (y, x))
-            store(out, (y, x), gain * load(spectrum, (y, x)))
+    for place in each_layer(len(picks)):
+        spectrum, scale, angle = picks[place, 0], picks[place, 1], picks[place, 2]
+        for y in each_row(0, out.shape[1]):
+            for x in each_column(out.shape[2]):
+                gain = load(radial, (scale, y, x)) * load(angular, (angle, y, x))
+                store(out, (place, y, x), gain * load(spectra, (spectrum, y, x)))
+
+
+@kernel
+def _pad(
+    images: np.ndarray, picks: np.ndarray, rows: np.ndarray, columns: np.ndarray, out: np.ndarray
+) -> None:
+    for place in each_layer(len(picks)):
+        for y in each_row(0, len(rows)):
+            for x in each_item(len(columns)):
+                for part in range(2):
+                    image = picks[place, part]
+                    value = np.float32(0) if image < 0 else images[image, rows[y], columns[x]]
+                    out[place, y, 2 * x + part] = value

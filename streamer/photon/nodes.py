@@ -5,6 +5,9 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
+from streamer.compute.processors import (
+    processor_for,
+)
 from streamer.core.node import Node
 from streamer.core.window import Window
 from streamer.photon.messages import Counts, Edges, Flow
@@ -24,25 +27,31 @@ def _samples() -> list[np.ndarray]:
 class FindEdges(EdgeSettings, Node):
     """Edges by temporal phase congruency, half a window after the instant that they describe."""
 
+    takes_gpu_arrays = True
+
     window: WindowLength = 96
     stride: Stride = 32
 
     def open(self) -> None:
         from streamer.photon.edges import EdgeDetector
 
+        self._processor = processor_for(self.device)
         for sample in _samples():
-            EdgeDetector().detect(sample, 255)
-        self._detector = EdgeDetector()
+            found = EdgeDetector(device=self.device).detect(self._processor.put(sample), 255)
+            found.normal_velocity[:] *= 1.0
+        self._detector = EdgeDetector(device=self.device)
         self._detector.settings = self
 
     def process(self, blocks: Window[Counts]) -> Edges:
-        found = self._detector.detect(blocks.counts, blocks.block)
+        found = self._detector.detect(self._processor.put(blocks.counts), blocks.block)
         found.normal_velocity[:] *= blocks.rate_hz
         return Edges(*found, frame_id=blocks.frame_id)
 
 
 class FindFlow(FlowSettings, Node):
     """Dense flow from phase, half a window after the instant that it describes."""
+
+    takes_gpu_arrays = True
 
     window: WindowLength = 32
     stride: Stride = 32
@@ -51,8 +60,8 @@ class FindFlow(FlowSettings, Node):
         from streamer.photon.flow import FlowEstimator
 
         for sample in _samples():
-            FlowEstimator(method=self.method).estimate(sample, 255)
-        self._estimator = FlowEstimator()
+            FlowEstimator(device=self.device, method=self.method).estimate(sample, 255)
+        self._estimator = FlowEstimator(device=self.device)
         self._estimator.settings = self
 
     def process(self, blocks: Window[Counts]) -> Flow:

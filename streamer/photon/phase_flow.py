@@ -5,11 +5,16 @@ import math
 import cv2
 import numpy as np
 
-from streamer.compute.buffers import aligned_zeros
+from streamer.compute.processors import (
+    Array,
+    Processor,
+    to_host,
+)
+from streamer.compute.separable import binned, shrunk
 from streamer.core.errors import UsageError
 from streamer.photon.flow_prior import Solution
 from streamer.photon.phase_constraints import Level
-from streamer.photon.preparation import binned, repair_outliers
+from streamer.photon.preparation import repair_outliers
 from streamer.photon.settings import FlowSettings
 from streamer.photon.temporal import weighted_sums
 
@@ -39,7 +44,9 @@ _LOST_ERROR = 2.0
 class PhaseFlow:
     """For windows of one shape."""
 
-    def __init__(self, window_shape: tuple[int, ...], settings: FlowSettings) -> None:
+    def __init__(
+        self, window_shape: tuple[int, ...], settings: FlowSettings, processor: Processor
+    ) -> None:
         length, height, width = window_shape
         if min(height, width) < 2 * _SMALLEST_SIDE:
             raise UsageError(
@@ -48,27 +55,32 @@ class PhaseFlow:
         self._settings, self._shape = settings, (height, width)
         parts = min(_PARTS, length - length % 2)
         ends = np.arange(parts + 1)[:, None] * length / parts - np.arange(length)
-        self._taps = np.vstack([np.ones(length), np.diff(ends.clip(0, 1), axis=0) * parts / length])
-        self._times = self._taps[1:] @ (np.arange(length) - (length - 1) / 2)
-        self._sums = aligned_zeros((parts + 1, height, width))
+        taps = np.vstack([np.ones(length), np.diff(ends.clip(0, 1), axis=0) * parts / length])
+        times = taps[1:] @ (np.arange(length) - (length - 1) / 2)
+        self._taps = processor.given(taps, np.float32)
+        self._sums = processor.zeros((parts + 1, height, width))
         self._levels = {
-            binning: Level((-(-height // binning), -(-width // binning)), binning)
+            binning: Level((-(-height // binning), -(-width // binning)), binning, times, processor)
             for binning in sorted({step[0] for step in _STEPS})
             if min(height, width) >= binning * _SMALLEST_SIDE
         }
+        self._show = processor.replayed(self._show_to_levels)
 
-    def estimate(self, counts: np.ndarray, block: int) -> tuple[np.ndarray, np.ndarray]:
+    def _show_to_levels(self, counts: Array, block: int, repair: bool) -> None:
         sums = weighted_sums(counts, self._taps, self._sums)
-        if self._settings.repair:
+        if repair:
             repair_outliers(sums, total=sums[0])
         frames = sums[1:]
         for level in self._levels.values():
-            frames = np.array([binned(frame, 2) for frame in frames])
-            level.show(frames, self._times, block, len(counts))
+            frames = binned(frames, 2)
+            level.show(frames, block, len(counts))
 
+    def estimate(self, counts: Array, block: int) -> tuple[np.ndarray, np.ndarray]:
+        """The pixels are worked on by the processor, and the grid of cells always by the CPU."""
+        self._show(counts, block, self._settings.repair)
         flow, stiffness, textured = np.zeros((2, 3, 3)), _FIRST_STIFFNESS, False
         for binning, cell_pixels, jump, solves in _STEPS:
-            if level := self._levels.get(binning):  # type: ignore[assignment]
+            if level := self._levels.get(binning):
                 grid, cell = self._grid(cell_pixels)
                 by_pixel, textured = level.constraints(_resized(flow, level.shape), textured)
                 constraints = _summed(by_pixel, grid)
@@ -82,7 +94,7 @@ class PhaseFlow:
         error = _expected_error(
             flow, self._wide(solution.variance()), constraints[0] + constraints[2]
         )
-        if level := self._levels.get(_COHERENCE_BINNING):  # type: ignore[assignment]
+        if level := self._levels.get(_COHERENCE_BINNING):
             incoherence = level.incoherence(_resized(flow, level.shape))
             error += cv2.resize(incoherence, grid[::-1]) ** 2 * _LOST_ERROR
         reliability = cv2.resize(1 / (1 + error / _HALF_RELIABLE_ERROR), self._shape[::-1])
@@ -99,9 +111,8 @@ class PhaseFlow:
         return images.swapaxes(-1, -2) if self._shape[0] > self._shape[1] else images
 
 
-def _summed(images: np.ndarray, grid: tuple[int, int]) -> np.ndarray:
-    means = [cv2.resize(image, grid[::-1], interpolation=cv2.INTER_AREA) for image in images]
-    return np.array(means) * (images[0].size / math.prod(grid))
+def _summed(images: Array, grid: tuple[int, int]) -> np.ndarray:
+    return to_host(shrunk(images, grid)) * (math.prod(images.shape[1:]) / math.prod(grid))
 
 
 def _resized(flow: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:

@@ -10,9 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from streamer.compute.bands import in_bands
-from streamer.compute.buffers import aligned_zeros
-from streamer.compute.jit import given, inline, kernel
+from streamer.compute.jit import inline, kernel
 from streamer.compute.lanes import (
     LANES,
     Lanes,
@@ -28,6 +26,15 @@ from streamer.compute.lanes import (
     where,
 )
 from streamer.compute.maths import exp
+from streamer.compute.pixels import each_column, each_row
+from streamer.compute.processors import (
+    CPU,
+    Array,
+    Processor,
+    processor_for,
+    to_host,
+)
+from streamer.core.devices import DEFAULT_DEVICE, DeviceChoice, choose_device
 from streamer.core.errors import UsageError
 from streamer.tof.hypotheses import MOST_HYPOTHESES, Hypotheses
 from streamer.tof.kde_settings import KdeSettings
@@ -54,7 +61,10 @@ _MAJORITY = 0.501
 class KdeUnwrapper:
     """Holds the working memory for one image size. `settings` may change between calls."""
 
-    def __init__(self, hypotheses: Hypotheses, settings: KdeSettings) -> None:
+    def __init__(
+        self, hypotheses: Hypotheses, settings: KdeSettings, processor: Processor = CPU
+    ) -> None:
+        self._processor, given = processor, processor.given
         self.hypotheses = hypotheses
         self.settings = settings
         whitening = hypotheses.whitening()
@@ -67,10 +77,10 @@ class KdeUnwrapper:
 
     def unwrap(
         self,
-        turns: np.ndarray,
-        variance: np.ndarray,
-        fused: np.ndarray,
-        confidence: np.ndarray,
+        turns: Array,
+        variance: Array,
+        fused: Array,
+        confidence: Array,
         max_fused: float = math.inf,
     ) -> None:
         """Fill `fused` and `confidence`, both float32 (H, W), whatever the confidence is.
@@ -83,34 +93,35 @@ class KdeUnwrapper:
         radius, kept = settings.radius, min(settings.hypotheses, len(self._mean_wraps))
         if self._layout != (height, width, radius, kept):
             self._allocate(height, width, radius, kept)
-        turns, variance = given(turns, np.float32), given(variance, np.float32)
+        processor, shape = self._processor, (height, width)
+        turns, variance = (processor.given(each, np.float32) for each in (turns, variance))
         to_kernel_units = 1 / (settings.kernel_scale * math.sqrt(2))
         scales = (to_kernel_units, 0.5 / settings.unwrapping_scale, 0.5 / settings.phase_scale)
 
-        def rank(start: int, stop: int) -> None:
-            residuals = aligned_zeros((len(self._whitening), LANES))
-            _rank_hypotheses(
-                turns, variance, self._whitening, self._offsets, self._mean_wraps, scales,
-                float(max_fused), self._votes, self._margin, residuals, start, stop,
-            )  # fmt: skip
+        votes, sums = self._votes, self._column_sums
 
         def choose(start: int, stop: int) -> None:
-            column_sums = aligned_zeros((self._votes.shape[-1],))
-            _choose_by_density(
-                self._votes, self._margin, self._falloff, self._gaussian, 1 / to_kernel_units,
-                column_sums, fused, confidence, start, stop,
+            processor.launch(_sum_columns, sums.shape, votes, self._gaussian, sums, start, stop)
+            processor.launch(
+                _choose_by_density, shape, votes, self._margin, self._falloff, self._gaussian,
+                1 / to_kernel_units, sums, fused, confidence, start, stop,
             )  # fmt: skip
 
-        in_bands(rank, height)
-        in_bands(choose, height, bands_per_thread=6)
+        processor.over_rows(
+            _rank_hypotheses, shape, turns, variance, self._whitening, self._offsets,
+            self._mean_wraps, scales, float(max_fused), votes, self._margin,
+        )  # fmt: skip
+        processor.in_bands(choose, height, bands_per_thread=6)
 
     def _allocate(self, height: int, width: int, radius: int, kept: int) -> None:
         self._layout = (height, width, radius, kept)
+        zeros, given = self._processor.zeros, self._processor.given
         side = -(-radius // LANES) * LANES
         self._margin = (radius, side)
         padded_width = -(-width // LANES) * LANES + 2 * side
         # For each row and kept hypothesis: the fused phase in kernel units, then the weight.
-        self._votes = aligned_zeros((height + 2 * radius, kept, 2, padded_width))
+        self._votes = zeros((height + 2 * radius, kept, 2, padded_width))
+        self._column_sums = zeros((height, padded_width))
         falloff = np.arange(-radius, radius + 1) ** 2 / (2 * (radius / 2) ** 2)
         self._falloff = given(_REACH - np.add.outer(falloff, falloff), np.float32)
         self._gaussian = given(np.exp(-falloff), np.float32)
@@ -120,6 +131,8 @@ def unwrap_kde(
     phase_rad: np.ndarray,
     frequencies_hz: Sequence[float],
     phase_sigma_rad: np.ndarray | float = 0.0,
+    *,
+    device: DeviceChoice = DEFAULT_DEVICE,
     **settings: Any,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Range along the ray in metres, NaN where unknown, and its confidence. Both are (H, W).
@@ -132,12 +145,14 @@ def unwrap_kde(
             f"{len(frequencies_hz)} frequencies need phases of shape "
             f"({len(frequencies_hz)}, H, W), not {np.shape(phase_rad)}."
         )
-    unwrapper = KdeUnwrapper(Hypotheses(frequencies_hz), KdeSettings(**settings))
+    processor = processor_for(choose_device(device))
+    unwrapper = KdeUnwrapper(Hypotheses(frequencies_hz), KdeSettings(**settings), processor)
     known = np.isfinite(phase_rad)
     turns = np.where(known, phase_rad, 0).astype(np.float32) / np.float32(2 * np.pi)
     variance = np.where(known, np.square(phase_sigma_rad, dtype=np.float32), np.inf).sum(axis=0)
-    fused, confidence = np.empty((2, *variance.shape), np.float32)
-    unwrapper.unwrap(turns - np.floor(turns), variance, fused, confidence)
+    results = processor.empty((2, *variance.shape))
+    unwrapper.unwrap(turns - np.floor(turns), variance, results[0], results[1])
+    fused, confidence = to_host(results)
     confidence[~np.isfinite(variance)] = 0
     hypotheses = unwrapper.hypotheses
     range_m = fused * (SPEED_OF_LIGHT_M_S / (2 * hypotheses.beat_hz) / hypotheses.fused_span)
@@ -151,7 +166,7 @@ def _insert(ranked: Lanes, candidate: Lanes) -> tuple[Lanes, Lanes]:
 
 
 @inline
-def _cheapest(residuals: np.ndarray, offsets: np.ndarray, terms: int) -> tuple[Lanes, ...]:
+def _cheapest(residuals: tuple[Lanes, ...], offsets: np.ndarray, terms: int) -> tuple[Lanes, ...]:
     """The four lowest costs. Each has its hypothesis's index in place of its last ten bits.
 
     Positive floats order as their bits do, so integer min and max sort costs and indices at once.
@@ -160,7 +175,7 @@ def _cheapest(residuals: np.ndarray, offsets: np.ndarray, terms: int) -> tuple[L
     for index in range(len(offsets)):
         cost = spread(0.0)
         for term in range(terms):
-            residual = load_padded(residuals, (term, 0)) + offsets[index, term]
+            residual = residuals[term] + offsets[index, term]
             cost += residual * residual
         rest = (bits_of(cost) & ~_INDEX_BITS) | index
         first, rest = _insert(first, rest)
@@ -181,7 +196,6 @@ def _rank_hypotheses(
     max_fused: float,
     votes: np.ndarray,
     margin: tuple[int, int],
-    residuals: np.ndarray,
     start: int,
     stop: int,
 ) -> None:
@@ -189,16 +203,18 @@ def _rank_hypotheses(
     to_kernel_units, per_cost, per_variance = scales
     top, left = margin
     terms = len(whitening)  # A tuple's length is a constant, so loops over it unroll.
-    for y in range(start, stop):
-        for x in range(0, width, LANES):
+    for y in each_row(start, stop):
+        for x in each_column(width):
             mean_turns = spread(0.0)
             for f in range(frequencies):
                 mean_turns += load(turns, (f, y, x)) * (1 / frequencies)
-            for term in range(terms):
-                residual = spread(0.0)
+            zero = spread(0.0)
+            residuals = (zero, zero, zero, zero, zero, zero, zero)  # For up to eight frequencies.
+            for term in range(terms - 1, -1, -1):
+                residual = zero
                 for f in range(frequencies):
                     residual += load(turns, (f, y, x)) * whitening[term][f]
-                store(residuals, (term, 0), residual)
+                residuals = (residual,) + residuals[:6]  # noqa: RUF005 (numba cannot unpack here)
             ranked = _cheapest(residuals, offsets, terms)
             noise = load(variance, (y, x))
             may_vote = (noise < math.inf) & _in_row(x, width)
@@ -253,15 +269,18 @@ def _density(
     return total * _BELL_SCALE
 
 
-@inline
-def _sum_columns(votes: np.ndarray, gaussian: np.ndarray, y: int, sums: np.ndarray) -> None:
+@kernel
+def _sum_columns(
+    votes: np.ndarray, gaussian: np.ndarray, sums: np.ndarray, start: int, stop: int
+) -> None:
     """The vertical half of the blur that gives each window's total weight."""
-    for x in range(0, len(sums), LANES):
-        total = spread(0.0)
-        for row in range(len(gaussian)):
-            for rank in range(votes.shape[1]):
-                total += load_padded(votes, (y + row, rank, 1, x)) * gaussian[row]
-        store(sums, (x,), total)
+    for y in each_row(start, stop):
+        for x in each_column(sums.shape[1]):
+            total = spread(0.0)
+            for row in range(len(gaussian)):
+                for rank in range(votes.shape[1]):
+                    total += load_padded(votes, (y + row, rank, 1, x)) * gaussian[row]
+            store(sums, (y, x), total)
 
 
 @kernel
@@ -278,13 +297,12 @@ def _choose_by_density(
     stop: int,
 ) -> None:
     radius, left = margin
-    for y in range(start, stop):
-        _sum_columns(votes, gaussian, y, column_sums)
-        for x in range(0, fused.shape[1], LANES):
+    for y in each_row(start, stop):
+        for x in each_column(fused.shape[1]):
             corner = left + x - radius
             support = spread(0.0)
             for tap in range(len(gaussian)):
-                support += load_padded(column_sums, (corner + tap,)) * gaussian[tap]
+                support += load_padded(column_sums, (y, corner + tap)) * gaussian[tap]
             per_support = 1.0 / max(support, _LEAST_SUPPORT)
             winner = load_padded(votes, (y + radius, 0, 0, left + x))
             best = _density(votes, falloff, y, corner, winner, 0) * per_support

@@ -5,6 +5,7 @@ import numpy as np
 from streamer.compute.jit import inline, kernel
 from streamer.compute.lanes import LANES, Lanes, lane_numbers, load_padded, spread, store, where
 from streamer.compute.maths import angle_turns, exp, magnitude
+from streamer.compute.pixels import each_column, each_row
 from streamer.tof.kinect2.demodulation import AMPLITUDE_PER_MAGNITUDE
 from streamer.tof.kinect2.sensor import HEIGHT, WIDTH
 
@@ -62,8 +63,8 @@ def filter_phasors(
     stop: int,
 ) -> None:
     """Fill rows of `turns` and `amplitude` (3, H, W), and of `smooth` (H, W), which is 0 or 1."""
-    for y in range(start, stop):
-        for x in range(0, WIDTH, LANES):
+    for y in each_row(start, stop):
+        for x in each_column(WIDTH):
             columns = lane_numbers() + x
             border = (columns == 0) | (columns == WIDTH - 1)
             all_agree = spread(True)

@@ -5,7 +5,8 @@ import math
 import numpy as np
 
 from streamer.compute.jit import inline, kernel
-from streamer.compute.lanes import LANES, Lanes, load_padded, store, where
+from streamer.compute.lanes import Lanes, load_padded, store, where
+from streamer.compute.pixels import each_column, each_row
 from streamer.tof.kinect2.sensor import EMITTER_OFFSET_M, METRES_PER_FUSED_TURN, WIDTH
 
 
@@ -32,11 +33,13 @@ def confident_depth(
     limits: tuple[float, float, float],
     confidence: np.ndarray,
     depth: np.ndarray,
+    start: int,
+    stop: int,
 ) -> None:
-    """Fill `depth` where it and the confidence are within (min_m, max_m, min_confidence)."""
+    """Fill rows of `depth`. `limits` are min_m, max_m and min_confidence."""
     min_m, max_m, min_confidence = limits
-    for y in range(len(fused)):
-        for x in range(0, WIDTH, LANES):
+    for y in each_row(start, stop):
+        for x in each_column(WIDTH):
             z = depth_m(load_padded(fused, (y, x)), table, y, x)
             has_data = load_padded(variance, (y, x)) >= 0.0
             trust = where(has_data, load_padded(confidence, (y, x)), 0.0)

@@ -69,13 +69,15 @@ class KinectDepth(KinectSettings, Node):
         from streamer.tof.kinect2.decoder import KinectDecoder
 
         blank_p0 = np.zeros(sensor.P0_BYTES, np.uint8)
-        self._decoder = KinectDecoder(blank_p0, sensor.TYPICAL_INTRINSICS)
+        self._decoder = KinectDecoder(blank_p0, sensor.TYPICAL_INTRINSICS, device=self.device)
         for method in ("standard", "kde", "pooled"):  # All, as the method can change while running.
             self._decoder.settings = KinectSettings(method=method)
             self._decoder.decode(np.zeros(sensor.PACKET_BYTES, np.uint8))
         self._decoder.settings = self
+        for _ in range(2 if self.device == "cuda" else 0):  # The second call records the work.
+            self._decoder.decode(np.zeros(sensor.PACKET_BYTES, np.uint8), keep_on_gpu=True)
 
     def process(self, raw: KinectRaw) -> Depth:
         self._decoder.calibrate(raw.p0, raw.ir)
-        images = self._decoder.decode(raw.packet)
+        images = self._decoder.decode(raw.packet, keep_on_gpu=True)
         return Depth(*images, intrinsics=self._decoder.intrinsics, frame_id=raw.frame_id)

@@ -6,7 +6,6 @@ import numpy as np
 
 from streamer.compute.jit import inline, kernel
 from streamer.compute.lanes import (
-    LANES,
     Lanes,
     lane_numbers,
     load_padded,
@@ -16,6 +15,7 @@ from streamer.compute.lanes import (
     where,
 )
 from streamer.compute.maths import angle_turns
+from streamer.compute.pixels import each_column, each_row
 from streamer.tof.kinect2.sensor import MAX_IR, WIDTH
 
 # For each frequency, the signal-to-noise ratio is |A a + B a² + C|. The last figure is the knee.
@@ -45,8 +45,8 @@ def phase_variance(
 
     It is infinite for a pixel that must not vote, and NaN for one that has no phase at all.
     """
-    for y in range(start, stop):
-        for x in range(0, WIDTH, LANES):
+    for y in each_row(start, stop):
+        for x in each_column(WIDTH):
             total = brightness = spread(0.0)
             faintest = spread(math.inf)
             for f in range(3):

@@ -10,6 +10,7 @@ import numpy as np
 from streamer.compute.jit import inline, kernel
 from streamer.compute.lanes import LANES, Lanes, floor, load_padded, spread, sqrt, store, where
 from streamer.compute.maths import clamp, exp, log, nearest
+from streamer.compute.pixels import each_column, each_row
 from streamer.tof.kinect2.geometry import depth_m
 from streamer.tof.kinect2.sensor import HEIGHT, WIDTH
 
@@ -54,8 +55,8 @@ def unwrap_standard(
     stop: int,
 ) -> None:
     """Fill rows of `unfiltered` (H, 2, LANES + W + LANES) with depth, or 0, and brightness."""
-    for y in range(start, stop):
-        for x in range(0, WIDTH, LANES):
+    for y in each_row(start, stop):
+        for x in each_column(WIDTH):
             a0 = load_padded(amplitude, (0, y, x))
             a1 = load_padded(amplitude, (1, y, x))
             a2 = load_padded(amplitude, (2, y, x))
@@ -103,8 +104,8 @@ def filter_edges(
     stop: int,
 ) -> None:
     """Fill rows of `depth`, and of `confidence` with 1 where there is a depth and 0 elsewhere."""
-    for y in range(start, stop):
-        for x in range(0, WIDTH, LANES):
+    for y in each_row(start, stop):
+        for x in each_column(WIDTH):
             z = load_padded(unfiltered, (y, 0, LANES + x))
             known = (z > 0.0) & (z >= limits_m[0]) & (z <= limits_m[1])
             if enabled and 0 < y < HEIGHT - 1:
