@@ -26,8 +26,10 @@ def call(arguments: list[str]) -> int:
         info,
         nodes,
         record,
+        report,
         run,
         terminal,
+        train,
     )
 
     app = App(
@@ -41,7 +43,8 @@ def call(arguments: list[str]) -> int:
     commands = [run.run, record.record, graphs.graphs, nodes.nodes, check.check, info.info]
     for order, command in enumerate([*commands, echo.echo, bench.bench]):
         app.command(command, sort_key=order)  # type: ignore[call-overload]
-    app.command(calibrate.app())
+    for group in (calibrate, train, report):
+        app.command(group.app())
     try:
         with terminal.logging_to_stderr():
             app(arguments, exit_on_error=False, print_error=False)

@@ -8,9 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 from cyclopts import App
 
+from streamer.cli.calibrate_itof import itof
 from streamer.cli.calibrate_rig import homography, stereo
+from streamer.cli.jobs import writing
 from streamer.cli.options import Settings, parsed
-from streamer.core.errors import RunError, UsageError
+from streamer.core.errors import UsageError
 
 if TYPE_CHECKING:
     from streamer.photon.bad_pixel_survey import Exposure
@@ -24,6 +26,7 @@ _PLANES_OF_AN_ENDLESS_INPUT = 100_000
 def app() -> App:
     calibrations = App(name="calibrate", help="Measure a sensor, and write what corrects it.")
     calibrations.command(bad_pixels)
+    calibrations.command(itof)
     calibrations.command(stereo)
     calibrations.command(homography)
     return calibrations
@@ -72,12 +75,8 @@ def bad_pixels(
     found = find_bad_pixels(
         exposures[0], None if white is None else exposures[1], hot_ratio, weak_ratio
     )
-    try:
-        out.parent.mkdir(parents=True, exist_ok=True)
-        with out.open("wb") as file:  # Given a name, numpy would add a suffix of its own.
-            np.save(file, found.mask)
-    except OSError as error:
-        raise RunError(f"Cannot write {out}: {error.strerror}.") from error
+    with writing(out) as file:
+        np.save(file, found.mask)
     height, width = found.mask.shape
     weak = "no --white to show dead ones" if white is None else f"{found.weak.sum()} dead or weak"
     print(

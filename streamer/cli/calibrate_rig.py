@@ -7,7 +7,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
-from streamer.cli.options import Settings, load
+from streamer.cli.jobs import every_message, graph_for
+from streamer.cli.options import Settings
 from streamer.core.errors import UsageError
 
 if TYPE_CHECKING:
@@ -48,7 +49,7 @@ def stereo(
     if not 0 < square_m < math.inf:
         raise UsageError(f"--square-m must be a length in metres, not {square_m}.")
     board = (int(counts[1]), int(counts[2]))
-    graph = _graph(inputs, settings, "chessboard", out, overwrite)
+    graph = graph_for("event-sync", inputs, settings, out, overwrite, scene="chessboard")
     seen = find_boards(_synced(graph, start, duration, simulated_s=24.0), board)
     calibration, report = calibrate_stereo(seen, board, square_m)
     write_calibration(out, calibration, report._asdict())
@@ -86,7 +87,7 @@ def homography(
     from streamer.events.alignment.files import CalibrationFile, write_calibration
     from streamer.events.alignment.node import Align
 
-    graph = _graph(inputs, settings, "plane", out, overwrite)
+    graph = graph_for("event-sync", inputs, settings, out, overwrite, scene="plane")
     given = graph.nodes["align"].parameters
     given.setdefault("calibration", rectification)
     align = Align(**given)
@@ -102,39 +103,10 @@ def homography(
     _conclude(out, report.coverage)
 
 
-def _graph(
-    inputs: tuple[str, ...], settings: tuple[str, ...], scene: str, out: Path, overwrite: bool
-) -> "Graph":
-    from streamer.core.files import claim_file
-    from streamer.core.input import SIMULATOR
-    from streamer.running import check_distinct
-
-    if not inputs:
-        raise UsageError("Name a recording, or events=INPUT frames=INPUT, or sim.")
-    graph = load("event-sync", inputs, settings)
-    check_distinct(graph, out)
-    claim_file(out, overwrite)
-    for name in graph.input_names():
-        if graph.nodes[name].parameters["source"] == SIMULATOR:
-            graph.nodes[name].parameters.setdefault("scene", scene)
-    return graph
-
-
 def _synced(
     graph: "Graph", start_s: float, duration_s: float | None, simulated_s: float
 ) -> "Iterable[Synced]":
-    from streamer.core.input import SIMULATOR
-    from streamer.running import stream
-
-    sources = [str(graph.nodes[name].parameters["source"]) for name in graph.input_names()]
-    if any("://" in source for source in sources):
-        raise UsageError(
-            "Calibration is slower than a camera, and needs every event. Keep the scene with "
-            "`streamer record events=INPUT frames=INPUT --out FILE.mcap`, and give that file."
-        )
-    if duration_s is None and SIMULATOR in sources:
-        duration_s = simulated_s
-    return cast("Iterable[Synced]", stream(graph, "sync", start_s=start_s, duration_s=duration_s))
+    return cast("Iterable[Synced]", every_message(graph, "sync", start_s, duration_s, simulated_s))
 
 
 def _conclude(out: Path, coverage: float) -> None:

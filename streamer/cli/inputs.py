@@ -1,6 +1,8 @@
 """Builds a graph of input nodes alone, for commands that are given inputs and no graph."""
 
+import contextlib
 import re
+import zipfile
 from pathlib import Path
 
 from streamer.cli.options import parsed
@@ -49,6 +51,9 @@ def _families(
     found = [f for f in families if any(driver.accepts(location) for driver in drivers_of(f))]
     if given_name and given_name in found:
         return [(None, given_name)]
+    if "itof" in found and len(families) > 1 and Path(location).is_file():
+        # Any file could be a dump of taps, so it takes --family, or an array with their four axes.
+        found = ["itof"] if _holds_taps(location) else [each for each in found if each != "itof"]
     if location != SIMULATOR and (rig := [each for each in _RIG if each in found]):
         # Only some cameras at an address have frames, so those are recorded when asked for.
         found = rig[:1] if "://" in location else rig
@@ -67,3 +72,17 @@ def _families(
         )
         raise UsageError(f"{what}. Add --family with one of: {', '.join(found)}.")
     return [(None, found[0])]
+
+
+def _holds_taps(location: str) -> bool:
+    import numpy as np
+
+    if not has_suffix(location, ".npy", ".npz"):
+        return False
+    with contextlib.suppress(ValueError, OSError, EOFError, zipfile.BadZipFile):
+        if has_suffix(location, ".npz"):
+            with zipfile.ZipFile(location) as archive:
+                return "taps.npy" in archive.namelist()
+        shape = np.lib.format.open_memmap(location, "r").shape
+        return len(shape) == 4 and shape[3] > 1
+    return False

@@ -1,4 +1,4 @@
-"""Time-of-flight cameras: the Kinect v2, and phase unwrapping for any frequencies."""
+"""Time-of-flight cameras: the Kinect v2, iToF, and the phasor filter and unwrapping of both."""
 
 import lazy_loader
 

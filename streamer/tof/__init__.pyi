@@ -1,3 +1,8 @@
+from .itof.calibration import ItofCalibration as ItofCalibration
+from .itof.decoder import ItofDecoder as ItofDecoder
+from .itof.demodulation import demodulate as demodulate
+from .itof.messages import ItofDepth as ItofDepth
+from .itof.messages import Taps as Taps
 from .kde import unwrap_kde as unwrap_kde
 from .kinect2.decoder import KinectDecoder as KinectDecoder
 from .kinect2.messages import KinectCalibration as KinectCalibration

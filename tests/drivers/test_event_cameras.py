@@ -49,7 +49,7 @@ def frames(node, count):
 )
 def test_a_missing_extra_gives_its_install_command(monkeypatch, node, extra, module):
     monkeypatch.setitem(sys.modules, module, None)
-    with pytest.raises(streamer.UsageError, match=rf"pip install 'sensor-streamer\[{extra}\]'"):
+    with pytest.raises(streamer.UsageError, match=rf"pip install '\.\[{extra}\]'"):
         node(source=f"{extra}://").open()
 
 

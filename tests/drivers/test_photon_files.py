@@ -12,7 +12,7 @@ import streamer
 from helpers import assert_same_saved, saved
 from streamer.photon.block_sums import sum_frames
 from streamer.photon.input import PhotonInput, PhotonPorts
-from streamer_drivers.photon import mapping, stored_array
+from streamer_drivers import mapping, stored_array
 
 
 @pytest.fixture(autouse=True)

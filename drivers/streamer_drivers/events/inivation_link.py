@@ -5,8 +5,9 @@ from collections import Counter
 from typing import Any
 
 from streamer.core.errors import RunError, UsageError
+from streamer.core.extras import import_extra
 from streamer.core.input import Driver
-from streamer_drivers.events.camera_support import import_extra, serial_in
+from streamer_drivers.camera_support import serial_in
 
 POLL_S = 0.002
 """dv-processing has no read that waits."""

@@ -9,9 +9,10 @@ import numpy as np
 from pydantic import Field
 
 from streamer.core.errors import RunError, UsageError, unknown
+from streamer.core.extras import import_extra
 from streamer.core.input import Driver, Input
 from streamer.events.messages import EventWords
-from streamer_drivers.events.camera_support import PATIENCE_S, import_extra, serial_in
+from streamer_drivers.camera_support import PATIENCE_S, serial_in
 
 _MODULES = {"evk4": "prophesee_evk4", "evk3-hd": "prophesee_evk3_hd"}
 

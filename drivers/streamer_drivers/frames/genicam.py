@@ -8,9 +8,10 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from streamer.core.errors import RunError, UsageError, unknown
+from streamer.core.extras import import_extra
 from streamer.core.input import Driver, Input
 from streamer.events.frames import Frame
-from streamer_drivers.events.camera_support import PATIENCE_S, import_extra, serial_in
+from streamer_drivers.camera_support import PATIENCE_S, serial_in
 from streamer_drivers.frames.genicam_pixels import image_of
 
 _Features = dict[str, bool | int | float | str]

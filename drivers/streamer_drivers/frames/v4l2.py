@@ -4,7 +4,6 @@ import itertools
 import logging
 import time
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor, wait
 from typing import Annotated, Any
 
 from pydantic import Field
@@ -12,7 +11,7 @@ from pydantic import Field
 from streamer.core.errors import RunError, UsageError
 from streamer.core.input import Driver, Input
 from streamer.events.frames import Frame
-from streamer_drivers.events.camera_support import PATIENCE_S
+from streamer_drivers.camera_support import patiently, v4l2_device
 from streamer_drivers.frames.image_files import from_opencv
 
 log = logging.getLogger(__name__)
@@ -38,9 +37,7 @@ class V4l2(Driver):
     def open(self, location: str, node: Input) -> None:
         import cv2
 
-        self._device = location.removeprefix("v4l2://")
-        if not self._device:
-            raise UsageError("v4l2:// needs the path of a device, as in v4l2:///dev/video0.")
+        self._device = v4l2_device(location)
         self._capture = cv2.VideoCapture(self._device, cv2.CAP_V4L2)
         if not self._capture.isOpened():
             raise UsageError(
@@ -63,20 +60,18 @@ class V4l2(Driver):
     def read(self) -> Iterator[Frame | None]:
         import cv2
 
-        # OpenCV waits up to ten seconds for a frame, so it does that on another thread.
-        with ThreadPoolExecutor(1, "v4l2") as pool:
-            for index in itertools.count():
-                reading = pool.submit(self._capture.read)
-                while not wait([reading], PATIENCE_S).done:
-                    yield None
-                found, image = reading.result()
-                if not found:
-                    raise RunError(f"{self._device} stopped giving frames. Check its cable.")
-                # The kernel stamps buffers on the monotonic clock.
-                t_ns = round(1e6 * self._capture.get(cv2.CAP_PROP_POS_MSEC))
-                yield Frame(
-                    from_opencv(image), index, t_ns=t_ns if t_ns > 0 else time.monotonic_ns()
-                )
+        indices = itertools.count()
+        for result in patiently(self._capture.read):  # OpenCV waits up to ten seconds for a frame.
+            if result is None:
+                yield None
+                continue
+            found, image = result
+            if not found:
+                raise RunError(f"{self._device} stopped giving frames. Check its cable.")
+            # The kernel stamps buffers on the monotonic clock.
+            t_ns = round(1e6 * self._capture.get(cv2.CAP_PROP_POS_MSEC))
+            t_ns = t_ns if t_ns > 0 else time.monotonic_ns()
+            yield Frame(from_opencv(image), next(indices), t_ns=t_ns)
 
     def close(self) -> None:
         if self._capture is not None:

@@ -4,9 +4,10 @@ import math
 
 import numpy as np
 
-from streamer.compute.jit import inline, kernel
-from streamer.compute.lanes import LANES, Lanes, load_padded, spread, sqrt, store, where
+from streamer.compute.jit import given, inline, kernel
+from streamer.compute.lanes import LANES, Lanes, load, spread, sqrt, store, where
 from streamer.compute.maths import cos_turns
+from streamer_drivers.kinect2.scenes import Scene
 
 # Third-party figures for one device: white at 1 m, and the angle at which the light has halved.
 _WHITE_AT_1_M = 26_000.0
@@ -15,6 +16,16 @@ _HALF_LIGHT_TAN_SQUARED = math.tan(math.radians(31)) ** 2
 Vector = tuple[Lanes, Lanes, Lanes]
 Hit = tuple[Lanes, Lanes]
 """The depth, and the albedo times the dot product of the normal with the unnormalised ray."""
+
+
+def view(scene: Scene, pose: np.ndarray, rays: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Depth along the axis and infrared, float32 (H, W), for `rays` (2, H, W) from `pose`."""
+    boxes, spheres = scene.boxes.copy(), scene.spheres.copy()
+    boxes[:, :6] -= np.tile(pose[:3, 3], 2)
+    spheres[:, :3] -= pose[:3, 3]
+    depth, ir = np.empty(rays.shape[1:], np.float32), np.empty(rays.shape[1:], np.float32)
+    _render(given(rays, np.float32), pose.astype(np.float32), boxes, spheres, depth, ir)
+    return depth, ir
 
 
 @inline
@@ -52,7 +63,7 @@ def _turned(rotation: np.ndarray, axis: int, x: Lanes, y: Lanes) -> Lanes:
 
 
 @kernel
-def render(
+def _render(
     rays: np.ndarray,
     pose: np.ndarray,
     boxes: np.ndarray,
@@ -63,7 +74,7 @@ def render(
     """Fill `depth` and `ir` (H, W). The shapes are given relative to the camera's position."""
     for row in range(depth.shape[0]):
         for column in range(0, depth.shape[1], LANES):
-            x, y = load_padded(rays, (0, row, column)), load_padded(rays, (1, row, column))
+            x, y = load(rays, (0, row, column)), load(rays, (1, row, column))
             ray = (_turned(pose, 0, x, y), _turned(pose, 1, x, y), _turned(pose, 2, x, y))
             inverse = (1.0 / ray[0], 1.0 / ray[1], 1.0 / ray[2])
             off_axis = x * x + y * y

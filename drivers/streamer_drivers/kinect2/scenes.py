@@ -45,7 +45,13 @@ def _scene(
     boxes: list[tuple[float, ...]], spheres: list[tuple[float, ...]], *travel_m: float
 ) -> Scene:
     x, y, z = travel_m
-    return Scene(np.array(boxes, np.float32), np.array(spheres, np.float32), (x, y, z))
+    return Scene(
+        np.array(boxes, np.float32), np.array(spheres, np.float32).reshape(-1, 5), (x, y, z)
+    )
+
+
+def wall(distance_m: float) -> Scene:
+    return _scene([(-1e4, -1e4, -1.0, 1e4, 1e4, distance_m, 0.8)], [], 0, 0, 0)
 
 
 SCENES = {

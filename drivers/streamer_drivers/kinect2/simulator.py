@@ -4,12 +4,11 @@ import itertools
 from collections.abc import Iterator
 from typing import Annotated, Literal
 
-import numpy as np
 from pydantic import Field
 
 from streamer.core.input import SIMULATOR, Driver, Input
 from streamer.tof.kinect2.messages import KinectCalibration, KinectPacket
-from streamer.tof.kinect2.sensor import HEIGHT, TYPICAL_INTRINSICS, WIDTH
+from streamer.tof.kinect2.sensor import TYPICAL_INTRINSICS
 from streamer.tof.messages import DepthTruth
 from streamer_drivers.kinect2.scenes import SCENES
 from streamer_drivers.kinect2.series import frame_time_ns
@@ -43,14 +42,10 @@ class KinectSimulator(Driver):
             yield from self._frame(frame)
 
     def _frame(self, frame: int) -> tuple[KinectPacket, DepthTruth]:
-        from streamer_drivers.kinect2.renderer import render
+        from streamer_drivers.kinect2.renderer import view
 
         scene, t_ns = SCENES[self.scene], frame_time_ns(frame)
         pose = scene.pose(self.motion * t_ns / 1e9)
-        boxes, spheres = scene.boxes.copy(), scene.spheres.copy()
-        boxes[:, :6] -= np.tile(pose[:3, 3], 2)
-        spheres[:, :3] -= pose[:3, 3]
-        depth, ir = np.empty((HEIGHT, WIDTH), np.float32), np.empty((HEIGHT, WIDTH), np.float32)
-        render(self._modulator.rays, pose.astype(np.float32), boxes, spheres, depth, ir)
+        depth, ir = view(scene, pose, self._modulator.rays)
         packet = self._modulator.packet(depth, ir, frame)
         return KinectPacket(packet, t_ns=t_ns), DepthTruth(depth, pose, t_ns=t_ns)

@@ -10,8 +10,8 @@ import numpy as np
 
 from streamer.core.errors import UsageError
 from streamer.photon.layouts import LAYOUTS
+from streamer_drivers.mapping import mapped, spans
 from streamer_drivers.photon.file_driver import CAMERA_LAYOUTS, FileDriver
-from streamer_drivers.photon.mapping import mapped, spans
 from streamer_drivers.photon.series import Part, files_of, holds, placed
 
 log = logging.getLogger(__name__)

@@ -12,9 +12,11 @@ from streamer.photon.layouts import PACKED, UNPACKED
 from streamer_drivers.photon import packing
 from streamer_drivers.photon.file_driver import FileDriver
 from streamer_drivers.photon.series import Part
-from streamer_drivers.photon.stored_array import StoredArray
+from streamer_drivers.stored_array import StoredArray
 
 log = logging.getLogger(__name__)
+
+_DESCRIBED = "a photon cube is numbers of shape (frames, rows, columns)"
 
 
 class Cube(FileDriver):
@@ -26,7 +28,7 @@ class Cube(FileDriver):
 
     def _survey(self, location: str) -> tuple[str, list[Part]]:
         path = Path(location)
-        self._array = array = StoredArray(path)
+        self._array = array = StoredArray(path, "cube", (2,), _DESCRIBED)
         rows, columns = array.frame_shape
         self._check_size(path, rows, columns)
         samples = array.samples()

@@ -9,8 +9,8 @@ import numpy as np
 from streamer.core.errors import UsageError
 from streamer.core.files import has_suffix
 from streamer.photon.layouts import UNPACKED
+from streamer_drivers.mapping import spans
 from streamer_drivers.photon.file_driver import FileDriver
-from streamer_drivers.photon.mapping import spans
 from streamer_drivers.photon.series import Part, files_of, holds, placed
 from streamer_drivers.photon.tiff_pages import listed_pages
 

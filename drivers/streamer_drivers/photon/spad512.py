@@ -13,8 +13,8 @@ from streamer.core.input import Driver, Input
 from streamer.photon.input import PhotonInput
 from streamer.photon.layouts import UNPACKED
 from streamer.photon.messages import PhotonFrames
+from streamer_drivers.mapping import CHUNK_BYTES
 from streamer_drivers.photon.camera_clock import CameraClock
-from streamer_drivers.photon.mapping import CHUNK_BYTES
 from streamer_drivers.photon.spad512_link import Link
 
 _SIDE = 512

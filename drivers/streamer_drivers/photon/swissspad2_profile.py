@@ -1,6 +1,5 @@
 """The TOML file that describes a SwissSPAD2's firmware."""
 
-import tomllib
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
@@ -8,8 +7,8 @@ import numpy as np
 import pydantic
 from pydantic import BeforeValidator, Field, StrictInt
 
-from streamer.core.errors import UsageError
 from streamer.photon.layouts import LAYOUTS, UNPACKED
+from streamer_drivers.profiles import Table, read_profile
 
 BUNDLED = Path(__file__).with_name("swissspad2.toml")
 VERSION = 1
@@ -22,18 +21,14 @@ _Bit = Annotated[StrictInt, Field(ge=0, le=31)]
 _Side = Annotated[StrictInt, Field(ge=1, le=4096)]
 
 
-class _Table(pydantic.BaseModel, extra="forbid", frozen=True, allow_inf_nan=False):
-    pass
-
-
-class Pipe(_Table, frozen=True):
+class Pipe(Table, frozen=True):
     address: Annotated[StrictInt, Field(ge=0xA0, le=0xBF)]
     block_bytes: Annotated[StrictInt, Field(ge=2, le=16384)]
     frames_per_read: Annotated[StrictInt, Field(ge=1, le=4096)] = 1
     timeout_ms: Annotated[StrictInt, Field(ge=1, le=60_000)] = 250
 
 
-class Frames(_Table, frozen=True):
+class Frames(Table, frozen=True):
     layout: Literal["unpacked", "packed", "swissspad2-half", "swissspad2-full"]
     bits: Annotated[StrictInt, Field(ge=1, le=16)]
     rows: _Side
@@ -65,7 +60,7 @@ class Frames(_Table, frozen=True):
         return self
 
 
-class Profile(_Table, frozen=True):
+class Profile(Table, frozen=True):
     version: int
     bit_file: Path | None = None
     rate_hz: Annotated[float, Field(gt=0, le=1e9)] | None = None
@@ -87,18 +82,4 @@ class Profile(_Table, frozen=True):
 
 
 def load_profile(path: Path) -> Profile:
-    try:
-        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except (OSError, ValueError) as error:
-        raise UsageError(f"Cannot read the profile {path} as UTF-8 TOML: {error}") from None
-    if table.get("version") != VERSION:
-        raise UsageError(
-            f"The profile {path} needs `version = {VERSION}`, the only one that this release reads."
-        )
-    try:
-        return Profile.model_validate(table)
-    except pydantic.ValidationError as error:
-        first = error.errors()[0]
-        place = ".".join(map(str, first["loc"])) or "pipe"
-        reason = first["msg"].removeprefix("Value error, ")
-        raise UsageError(f"In the profile {path}, check {place}: {reason}.") from None
+    return read_profile(path, Profile, VERSION)

@@ -1,4 +1,4 @@
-"""An array (T, rows, columns) in a .npy or .npz file, which may be larger than memory."""
+"""A series of frames in a .npy or .npz file, which may be larger than memory."""
 
 import contextlib
 import logging
@@ -16,7 +16,7 @@ import numpy as np
 
 from streamer.core.errors import UsageError
 from streamer.core.files import has_suffix
-from streamer_drivers.photon.mapping import CHUNK_BYTES, mapped, spans
+from streamer_drivers.mapping import CHUNK_BYTES, mapped, spans
 
 log = logging.getLogger(__name__)
 
@@ -27,17 +27,22 @@ _GATHERED_BYTES = 4 * CHUNK_BYTES
 
 
 class StoredArray:
-    def __init__(self, path: Path) -> None:
-        self._path, self._zipped = path, has_suffix(path, ".npz")
+    """`name` is the array to take from a .npz that holds several. The first axis is time.
+
+    A frame may have any of `frame_axes` axes, and `described` says so to a user.
+    """
+
+    def __init__(self, path: Path, name: str, frame_axes: tuple[int, ...], described: str) -> None:
+        self._path, self._zipped, self._name = path, has_suffix(path, ".npz"), name
         with self._opened() as (file, size):
             shape, self._fortran, self.dtype = self._header(file)
             self._offset = file.tell()
         if len(shape) == 4 and shape[3] == 1:  # One colour channel.
             shape = shape[:3]
-        if len(shape) != 3 or min(shape) < 1 or self.dtype.kind not in "biuf":
+        if len(shape) - 1 not in frame_axes or min(shape) < 1 or self.dtype.kind not in "biuf":
             raise UsageError(
-                f"{path} holds {self.dtype} of shape {shape}, and a photon cube is numbers of "
-                "shape (frames, rows, columns), with at least one of each."
+                f"{path} holds {self.dtype} of shape {shape}, and {described}, with at least one "
+                "of each."
             )
         self.frame_shape = shape[1:]
         self._frame_bytes = math.prod(self.frame_shape) * self.dtype.itemsize
@@ -71,10 +76,11 @@ class StoredArray:
             raise UsageError(f"{self._path} is damaged, or not a .npz file: {error}") from None
 
     def _member(self, names: list[str]) -> str:
-        if "cube.npy" not in names and len(names) != 1:
+        wanted = f"{self._name}.npy"
+        if wanted not in names and len(names) != 1:
             held = ", ".join(name.removesuffix(".npy") for name in names) or "nothing"
-            raise UsageError(f"{self._path} has no array called 'cube'. It holds: {held}.")
-        return "cube.npy" if "cube.npy" in names else names[0]
+            raise UsageError(f"{self._path} has no array called '{self._name}'. It holds: {held}.")
+        return wanted if wanted in names else names[0]
 
     def chunks(self) -> Iterator[np.ndarray]:
         with self._opened() as (file, _):

@@ -1,13 +1,10 @@
-"""What the drivers of cameras share."""
+"""Imports what only an extra installs."""
 
 import importlib
 import warnings
 from typing import Any
 
 from streamer.core.errors import UsageError
-
-PATIENCE_S = 0.2
-"""The longest that a driver waits for its camera before it yields, so that a run can stop."""
 
 
 def import_extra(module: str, extra: str) -> Any:
@@ -17,10 +14,6 @@ def import_extra(module: str, extra: str) -> Any:
             return importlib.import_module(module)
     except ImportError as error:
         raise UsageError(
-            f"{extra}:// needs a package that cannot be imported ({error}). Install it with: "
-            f"pip install 'sensor-streamer[{extra}]'"
+            f"This needs a package that cannot be imported ({error}). Install it from streamer's "
+            f"folder with: pip install '.[{extra}]'"
         ) from None
-
-
-def serial_in(address: str) -> str | None:
-    return address.partition("://")[2].strip("/") or None

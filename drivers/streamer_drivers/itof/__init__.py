@@ -1,0 +1,1 @@
+"""Indirect time-of-flight cameras: files, devices and a simulator."""

@@ -1,0 +1,1 @@
+"""What the learned nodes share. Only `model` runs without torch, which is the extra `train`."""

@@ -1,0 +1,1 @@
+"""Indirect time-of-flight cameras that hand out their raw taps."""
