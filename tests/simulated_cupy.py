@@ -5,6 +5,7 @@ around it and refuses transfers, so a replay that depends on stale state gives a
 """
 
 import contextlib
+import ctypes
 import operator
 import sys
 import threading
@@ -115,9 +116,17 @@ class ndarray(np.lib.mixins.NDArrayOperatorsMixin):
         assert (array.shape, array.dtype) == (self.shape, self.dtype)
         self.memory[...] = array
 
-    def get(self, stream, out, blocking):
-        _outside_a_capture()
-        out[...] = self.memory
+    @property
+    def data(self):
+        def copy_to_host_async(target, size, stream):
+            _outside_a_capture()
+            ctypes.memmove(target, address, size)
+
+        address, allocation = (
+            self.memory.ctypes.data,
+            self._base.data.mem if self._base is not None else self,
+        )
+        return SimpleNamespace(ptr=address, mem=allocation, copy_to_host_async=copy_to_host_async)
 
 
 def empty(shape, dtype):

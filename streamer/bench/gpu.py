@@ -2,25 +2,25 @@
 
 import functools
 import itertools
-import json
-import subprocess
+import math
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from importlib import resources
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from streamer.bench.arrivals import arrivals, steady_rate_hz
 from streamer.bench.harness import Figure, Setup, cost_of
 from streamer.bench.inputs import kinect_folders
-from streamer.bench.published import COMMAND, published
+from streamer.bench.published import published
+from streamer.compute.processors import processor_for, to_host
 from streamer.core.devices import Device, choose_device
-from streamer.core.errors import RunError
 from streamer.core.graph_file import load
 from streamer.photon.edges import EdgeDetector
 from streamer.photon.flow import FlowEstimator
+from streamer.photon.nodes import FindEdges
 from streamer.running import stream
 from streamer.tof.kinect2.decoder import KinectDecoder
 
@@ -51,6 +51,7 @@ def _both(what: str, unit: str, measure: Callable[[Device], float]) -> Figure:
 
 def _median_ms(call: Callable[[Any], object], inputs: list[Any], setup: Setup) -> float:
     in_turn = itertools.cycle(inputs)
+    call(inputs[0])  # A GPU records on its second call, which `cost_of` makes to warm up.
     return 1e3 * cost_of(lambda: call(next(in_turn)), setup.seconds / 2).wall_s
 
 
@@ -63,6 +64,10 @@ def _kinect_arrays(name: str, folder: Path, setup: Setup) -> Iterator[Figure]:
 
     for method in ("kde", "standard", "pooled"):
         yield _both(f"{name}: {method}, decode", "ms", functools.partial(frame_ms, method))
+    decoder = KinectDecoder(raws[0].p0, raws[0].ir, device="cuda")
+    locked = [to_host(processor_for("cuda").put(raw.packet)) for raw in raws]
+    locked_ms = _median_ms(decoder.decode, locked, setup)
+    yield Figure(f"{name}: kde, decode from page-locked memory", "ms", locked_ms)
 
 
 def _kinect_graph(name: str, folder: Path, setup: Setup) -> Iterator[Figure]:
@@ -71,7 +76,7 @@ def _kinect_graph(name: str, folder: Path, setup: Setup) -> Iterator[Figure]:
         return folder, "--loop", "--speed", "max", "--duration", stream_s, "--device", device
 
     def to_a_node(device: Device) -> float:
-        return 1e3 / _discarded("kinect-depth", "depth", *arguments(device))["rate_hz"]
+        return 1e3 / steady_rate_hz(arrivals("kinect-depth", "depth", *arguments(device)).host_s)
 
     def to_a_subscriber(device: Device) -> float:
         run = published("kinect-depth", *arguments(device))
@@ -106,41 +111,26 @@ def _photon_arrays(name: str, cube: Path, setup: Setup) -> Iterator[Figure]:
 
 
 def _edges_graph(name: str, cube: Path, setup: Setup) -> Iterator[Figure]:
+    gpu_stream_s = _CUBE_S * (2 + math.ceil(setup.seconds))
     settings = {"input.rate_hz": _RATE_HZ, "edges.stride": 1}
     options = [each for pair in settings.items() for each in ("--set", "{}={}".format(*pair))]
 
     def arguments(device: Device) -> tuple[object, ...]:
-        stream_s = 2 * setup.seconds if device == "cuda" else _CPU_STREAM_S
+        stream_s = gpu_stream_s if device == "cuda" else _CPU_STREAM_S
         return cube, *options, "--loop", "--duration", stream_s, "--device", device
 
     def to_a_node(device: Device) -> float:
-        return float(_discarded("spad-edges", "edges", *arguments(device))["rate_hz"])
+        return steady_rate_hz(arrivals("spad-edges", "edges", *arguments(device)).host_s)
 
     yield _both(f"{name}, file to a node", "outputs/s", to_a_node)
     graph = load("spad-edges", cube, set=settings)
-    times_s = [
-        time.perf_counter()
-        for _ in stream(graph, loop=True, duration_s=2 * setup.seconds, device="cuda")
-    ]
-    rate_hz = (len(times_s) - 1) / (times_s[-1] - times_s[0])
+    outputs = stream(graph, loop=True, duration_s=gpu_stream_s, device="cuda")
+    rate_hz = steady_rate_hz(np.array([time.perf_counter() for _ in outputs]))
     yield Figure(f"{name}, file to a Python loop", "outputs/s", rate_hz)
     run = published("spad-edges", *arguments("cuda"), "--speed", "max")
     yield Figure(f"{name}, file to a subscriber", "outputs/s", run.messages / run.elapsed_s)
-    live = _discarded("spad-edges", "edges", *arguments("cuda"), "--live")
-    yield Figure(f"{name}, as a camera: of {len(times_s)} outputs", "came", live["received"])
-    yield Figure(f"{name}, as a camera: median latency", "ms", live["latency_median_ms"])
-
-
-def _discarded(graph: str, node: str, *arguments: object) -> dict[str, Any]:
-    """Runs the command with a CPU node in place of the topics, and gives that node's statistics."""
-    text = resources.files("streamer_graphs").joinpath(f"{graph}.toml").read_text()
-    sink = f'[nodes.sink]\nuses = "discard"\nfrom = "{node}"\n'
-    with tempfile.TemporaryDirectory() as folder:
-        path, stats = Path(folder, "graph.toml"), Path(folder, "stats.json")
-        path.write_text(text.partition("[topics]")[0] + sink)
-        command = [*COMMAND, "run", *map(str, (path, *arguments, "--stats", stats))]
-        result = subprocess.run(command, capture_output=True, text=True, check=False)
-        if result.returncode:
-            raise RunError(f"{' '.join(command)} failed:\n{result.stderr}")
-        nodes: list[dict[str, Any]] = json.loads(stats.read_text())["nodes"]
-    return next(each for each in nodes if each["name"] == "sink")
+    live = arrivals("spad-edges", "edges", *arguments("cuda"), "--live")
+    windows = round(_CUBE_S * _RATE_HZ / _BLOCK) - FindEdges.window + 1
+    came = np.sum(live.stream_s > gpu_stream_s - _CUBE_S)
+    yield Figure(f"{name}, live: of the last pass's {windows} windows", "outputs", float(came))
+    yield Figure(f"{name}, live: median latency", "ms", live.median_latency_ms)

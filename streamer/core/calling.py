@@ -79,7 +79,9 @@ class Windowed(Arguments):
         self._filled = True
         if (index + 1 - window.length) % stride:
             return None
-        if edge.overflow is not Overflow.WAIT and edge.unbroken(stride):
+        # A node that is quick enough to be inline is not behind just because a burst has come.
+        behind = max(stride, edge.capacity.burst) if self.step.node.inline else stride
+        if edge.overflow is not Overflow.WAIT and edge.unbroken(behind):
             self.step.node.counts["skipped_outputs"] += 1  # A newer window is already complete.
             return None
         self._called = True

@@ -31,6 +31,8 @@ class Overflow(Enum):
 class Capacity:
     messages: int
     size_bytes: int
+    burst: int = 0
+    """How many of the messages are expected to come at once."""
 
 
 class Edge:
@@ -110,7 +112,9 @@ class Edge:
         """Double the capacity, unless the limit is reached. For a join that awaits another edge."""
         if self._at_limit():
             return False
-        self.capacity = Capacity(2 * self.capacity.messages, 2 * self.capacity.size_bytes)
+        self.capacity = Capacity(
+            2 * self.capacity.messages, 2 * self.capacity.size_bytes, self.capacity.burst
+        )
         self._producer.wake()
         return True
 

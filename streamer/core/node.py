@@ -43,8 +43,11 @@ class Node(Configurable):
     one at a time, on a thread of the node's own.
     """
 
-    inline: ClassVar[bool] = False
-    """Run on the event loop and save a thread hop. Only for work of a few microseconds."""
+    inline = False
+    """Run on the event loop and save a thread hop. Only for work of a few microseconds.
+
+    `open` may set it. An inline `process` can return an awaitable for the odd call that is slow.
+    """
 
     takes_gpu_arrays: ClassVar[bool] = False
     """Take messages whose arrays may be CuPy's. Any other node gets copies of those on the host."""

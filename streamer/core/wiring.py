@@ -64,4 +64,4 @@ class Wiring:
         messages = step.queue or (_LIVE_MESSAGES + burst if live else _WAITING_MESSAGES)
         # A gap costs a node with history more than one message, so it gets room for a hiccup.
         spare = 4 if live and step.timing.history != 0 else 1
-        return Capacity(messages + extra, _EDGE_BYTES * (spare + extra + burst // 4))
+        return Capacity(messages + extra, _EDGE_BYTES * (spare + extra + burst // 4), burst)

@@ -6,7 +6,7 @@ import numpy as np
 
 from streamer.compute.jit import given, inline, kernel
 from streamer.compute.lanes import LANES, Lanes, load, load_padded, prefetch, spread, store
-from streamer.compute.pixels import each_column
+from streamer.compute.pixels import each_item, each_layer
 from streamer.compute.processors import (
     Array,
     on_gpu,
@@ -14,7 +14,7 @@ from streamer.compute.processors import (
     processor_of,
 )
 from streamer.core.errors import UsageError, unknown
-from streamer.photon.layouts import LAYOUTS, PACKED
+from streamer.photon.layouts import LAYOUTS, PACKED, Layout
 
 _MOST_PLANES = 255
 """In one pass, whose sums are bytes."""
@@ -33,34 +33,52 @@ def sum_frames(frames: Array, layout: str = PACKED, planes_per_frame: int = 1) -
     order, or "unpacked" for one number per pixel. The result has the smallest type that fits.
     A CuPy array is summed on the GPU, and gives a CuPy array.
     """
-    if layout not in LAYOUTS:
-        raise unknown("layout", layout, LAYOUTS)
-    bit_order, frame_shape, upright = LAYOUTS[layout]
+    bit_order, _, upright = _checked(frames, layout)
     dtype = count_dtype(len(frames) * planes_per_frame)
-    if frames.ndim != 3 or frame_shape not in (None, frames.shape[1:]):
-        raise UsageError(f"{layout} frames cannot have the shape {frames.shape}.")
     if bit_order is None:
         if frames.size and (largest := frames.max()) > planes_per_frame:
             raise UsageError(f"A frame of {planes_per_frame} bit plane(s) cannot count {largest}.")
         return frames.sum(axis=0, dtype=dtype)
-    if frames.dtype != np.uint8:
-        raise UsageError(f"Packed frames are uint8, not {frames.dtype}.")
     if on_gpu(frames):
-        return _sum_on_gpu(frames, layout, dtype)
+        return _sum_on_gpu(frames, layout, range(1), len(frames))[0]
     total = _sum_bits(frames[:_MOST_PLANES], bit_order).astype(dtype, copy=False)
     for start in range(_MOST_PLANES, len(frames), _MOST_PLANES):
         total += _sum_bits(frames[start : start + _MOST_PLANES], bit_order)
     return np.ascontiguousarray(upright(total))
 
 
-def _sum_on_gpu(frames: Array, layout: str, dtype: np.dtype) -> Array:
+def sum_blocks(frames: Array, layout: str, planes_per_frame: int, starts: range) -> list[Array]:
+    """`sum_frames` of `starts.step` frames from each start, or of as many of them as there are.
+
+    The first start may be negative. All the sums have the type of a whole block's.
+    """
+    length = starts.step
+    if on_gpu(frames) and _checked(frames, layout).bit_order:
+        return list(_sum_on_gpu(frames, layout, starts, length))
+    dtype = count_dtype(length * planes_per_frame)
+    blocks = (frames[max(start, 0) : start + length] for start in starts)
+    return [sum_frames(each, layout, planes_per_frame).astype(dtype, copy=False) for each in blocks]
+
+
+def _checked(frames: Array, name: str) -> Layout:
+    if name not in LAYOUTS:
+        raise unknown("layout", name, LAYOUTS)
+    layout = LAYOUTS[name]
+    if frames.ndim != 3 or layout.frame_shape not in (None, frames.shape[1:]):
+        raise UsageError(f"{name} frames cannot have the shape {frames.shape}.")
+    if layout.bit_order and frames.dtype != np.uint8:
+        raise UsageError(f"Packed frames are uint8, not {frames.dtype}.")
+    return layout
+
+
+def _sum_on_gpu(frames: Array, layout: str, starts: range, length: int) -> Array:
     gpu = processor_of(frames)
     shape, places = _upright_places(layout, frames.shape[1:])
-    total = gpu.empty(shape, dtype)
-    flat = gpu.given(frames, np.uint8).reshape(len(frames), total.size // 8)
-    big = LAYOUTS[layout].bit_order == "big"
-    gpu.launch(_count_by_thread, (total.size,), flat, big, places, total.reshape(-1))
-    return total
+    totals = gpu.empty((len(starts), len(places)), count_dtype(length))
+    flat = gpu.given(frames, np.uint8).reshape(len(frames), len(places) // 8)
+    big, extent = LAYOUTS[layout].bit_order == "big", (len(starts), 1, flat.shape[1])
+    gpu.launch(_count_by_thread, extent, flat, big, starts.start, length, places, totals)
+    return totals.reshape(len(starts), *shape)
 
 
 @functools.lru_cache(maxsize=4)
@@ -72,14 +90,20 @@ def _upright_places(layout: str, frame_shape: tuple[int, int]) -> tuple[tuple[in
 
 
 @kernel
-def _count_by_thread(frames: np.ndarray, big: bool, places: np.ndarray, total: np.ndarray) -> None:
-    """A GPU has a thread for each pixel, and so needs none of the adders below."""
-    for pixel in each_column(len(total)):
-        bit = 1 << (7 - pixel % 8 if big else pixel % 8)
-        count = spread(0)
-        for plane in range(len(frames)):
-            count += load_padded(frames, (plane, pixel >> 3)) & bit
-        total[places[pixel]] = count // bit
+def _count_by_thread(
+    frames: np.ndarray, big: bool, first: int, length: int, places: np.ndarray, totals: np.ndarray
+) -> None:
+    """A GPU has a thread for each byte of each block, and so needs none of the adders below."""
+    for block in each_layer(len(totals)):
+        start = first + block * length
+        for byte in each_item(frames.shape[1]):
+            a = b = c = d = e = f = g = h = 0
+            for plane in range(max(start, 0), min(start + length, len(frames))):
+                bits = load_padded(frames, (plane, byte))
+                a, b, c, d = a + (bits & 1), b + (bits & 2), c + (bits & 4), d + (bits & 8)
+                e, f, g, h = e + (bits & 16), f + (bits & 32), g + (bits & 64), h + (bits & 128)
+            for bit, total in enumerate((a, b, c, d, e, f, g, h)):
+                totals[block, places[8 * byte + (7 - bit if big else bit)]] = total >> bit
 
 
 def _sum_bits(frames: np.ndarray, bit_order: str) -> np.ndarray:

@@ -71,14 +71,12 @@ class SumBlocks(Node):
     def process(self, chunk: PhotonFrames) -> list[Counts]:
         length = self._frames_needed = self._frames_in_a_block(chunk)
         self._frames_seen += len(chunk.frames)
-        dtype = self._sums.count_dtype(length * chunk.planes_per_frame)
-        blocks, all_frames = [], self._processor.put(chunk.frames)
-        for start in range(-(chunk.index % length), len(chunk.frames), length):
-            frames = all_frames[max(start, 0) : start + length]
-            total = self._sums.sum_frames(frames, chunk.layout, chunk.planes_per_frame)
-            total = total.astype(dtype, copy=False)
+        starts = range(-(chunk.index % length), len(chunk.frames), length)
+        frames, blocks = self._processor.put(chunk.frames), []
+        totals = self._sums.sum_blocks(frames, chunk.layout, chunk.planes_per_frame, starts)
+        for start, total in zip(starts, totals, strict=True):
             self._partial = total if self._partial is None else self._partial + total
-            self._held += len(frames)
+            self._held += min(start + length, len(frames)) - max(start, 0)
             if start + length <= len(chunk.frames):
                 if self._held == length:
                     blocks.append(self._counts(self._partial, chunk, chunk.index + start, length))

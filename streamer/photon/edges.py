@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections import deque
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -49,6 +50,12 @@ class EdgeImages(NamedTuple):
     threshold: float
 
 
+class Detection(NamedTuple):
+    finish: Callable[[], EdgeImages]
+    quick: bool
+    """Whether that only queues work which a GPU has recorded, as it has after two like windows."""
+
+
 class EdgeDetector:
     """Keeps its filters from one window to the next. Takes the parameters of `photon.edges`."""
 
@@ -57,6 +64,7 @@ class EdgeDetector:
         self._processor = processor_for(choose_device(device))
         # Two, so that light which hovers between wavelengths does not rebuild them each time.
         self._workspace = functools.lru_cache(maxsize=2)(self._build)
+        self._recent: deque[tuple[Any, ...]] = deque(maxlen=3)
 
     def _build(self, window_shape: tuple[int, ...], wavelength: float) -> Callable[..., Any]:
         bank = FilterBank(window_shape, wavelength, self.settings, self._processor)
@@ -67,6 +75,10 @@ class EdgeDetector:
 
         On a GPU, a CuPy array gives CuPy arrays, and a numpy array gives numpy arrays.
         """
+        return self.prepare(counts, block).finish()
+
+    def prepare(self, counts: Array, block: int) -> Detection:
+        """The first part of `detect`, which measures the light and so chooses the filters."""
         window = self._processor.put(checked_window(counts, block))
         light = _light_level(window, block)
         wavelength = self.settings.wavelength or next(
@@ -74,10 +86,17 @@ class EdgeDetector:
         )
         threshold = self.settings.threshold or _threshold(light, wavelength)
         limits = np.array([_LOW_PER_HIGH * threshold, threshold], np.float32)
-        find = self._workspace(window.shape, wavelength)
-        images, mask = beside(counts, find(window, limits, block, self.settings.repair))
-        strength, normal, normal_velocity, coherence = images
-        return EdgeImages(strength, normal, normal_velocity, coherence, mask, wavelength, threshold)
+        others = (block, self.settings.repair)
+
+        def finish() -> EdgeImages:
+            find = self._workspace(window.shape, wavelength)
+            images, mask = beside(counts, find(window, limits, *others))
+            strength, normal, velocity, coherence = images
+            return EdgeImages(strength, normal, velocity, coherence, mask, wavelength, threshold)
+
+        self._recent.append((window.shape, window.dtype, wavelength, others))
+        recorded = self._processor.is_gpu and self._recent.count(self._recent[-1]) == 3
+        return Detection(finish, recorded)
 
 
 class _Workspace:

@@ -1,6 +1,8 @@
 """The nodes that filter a window of blocks."""
 
-from typing import Annotated
+import asyncio
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Annotated, cast
 
 import numpy as np
 from pydantic import Field
@@ -12,6 +14,9 @@ from streamer.core.node import Node
 from streamer.core.window import Window
 from streamer.photon.messages import Counts, Edges, Flow
 from streamer.photon.settings import EdgeSettings, FlowSettings
+
+if TYPE_CHECKING:
+    from streamer.photon.edges import EdgeImages
 
 WindowLength = Annotated[int, Field(ge=2, le=1024, description="Blocks in the window.")]
 Stride = Annotated[int, Field(ge=1, description="Blocks from one output to the next.")]
@@ -37,15 +42,25 @@ class FindEdges(EdgeSettings, Node):
 
         self._processor = processor_for(self.device)
         for sample in _samples():
-            found = EdgeDetector(device=self.device).detect(self._processor.put(sample), 255)
-            found.normal_velocity[:] *= 1.0
+            detection = EdgeDetector(device=self.device).prepare(self._processor.put(sample), 255)
+            _edges(detection.finish, 1.0, "")
         self._detector = EdgeDetector(device=self.device)
         self._detector.settings = self
+        # Each call to CUDA hands the GIL to another thread, which costs more than the call does.
+        self.inline = self._processor.is_gpu
 
     def process(self, blocks: Window[Counts]) -> Edges:
-        found = self._detector.detect(self._processor.put(blocks.counts), blocks.block)
-        found.normal_velocity[:] *= blocks.rate_hz
-        return Edges(*found, frame_id=blocks.frame_id)
+        detection = self._detector.prepare(self._processor.put(blocks.counts), blocks.block)
+        arguments = (detection.finish, blocks.rate_hz, blocks.frame_id)
+        if self.inline and not detection.quick:  # Building and compiling must not hold up the loop.
+            return cast(Edges, asyncio.to_thread(_edges, *arguments))
+        return _edges(*arguments)
+
+
+def _edges(find: Callable[[], "EdgeImages"], rate_hz: float, frame_id: str) -> Edges:
+    found = find()
+    np.multiply(found.normal_velocity, rate_hz, out=found.normal_velocity)
+    return Edges(*found, frame_id=frame_id)
 
 
 class FindFlow(FlowSettings, Node):

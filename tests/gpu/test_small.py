@@ -11,6 +11,7 @@ from streamer.compute import separable
 from streamer.compute.processors import on_gpu, to_host
 from streamer.photon import Counts, EdgeDetector, FlowEstimator, sum_frames
 from streamer.photon.bad_pixels import Repair
+from streamer.photon.block_sums import sum_blocks
 from streamer.photon.chains import strong_chains
 from streamer.photon.preparation import repair_outliers
 from streamer.tof import KinectDecoder, unwrap_kde
@@ -48,6 +49,22 @@ def test_block_sums_are_exact(gpu, planes, dtype):
     bits = np.random.default_rng(0).random((planes, 3, 24)) < np.linspace(0, 1, 24)
     total = to_host(sum_frames(gpu.put(np.packbits(bits, axis=2))))
     np.testing.assert_array_equal(total, bits.sum(axis=0, dtype=dtype), strict=True)
+
+
+def test_blocks_that_are_cut_at_both_ends_are_summed_alike(gpu):
+    frames, starts = np.random.default_rng(0).integers(0, 256, (30, 2, 3), "u1"), range(-4, 30, 11)
+    found = gpu.get(sum_blocks(gpu.put(frames), "packed", 1, starts))
+    np.testing.assert_array_equal(found, sum_blocks(frames, "packed", 1, starts), strict=True)
+
+
+def test_arrays_of_any_size_and_order_come_back_as_they_went(gpu):
+    large = np.random.default_rng(0).random((3, 600, 501), np.float32)
+    odd = np.arange(7, dtype=">i2")
+    stack = gpu.put(large)
+    found = gpu.get([gpu.put(odd), stack[0], stack[1], stack[:, 2], gpu.put(odd[:0]), stack[2]])
+    for ours, sent in zip(found, [odd, *large[:2], large[:, 2], odd[:0], large[2]], strict=True):
+        assert ours.flags.aligned
+        np.testing.assert_array_equal(ours, sent)
 
 
 def test_a_mask_is_repaired_alike_even_deep_in_a_bad_patch(gpu):

@@ -3,6 +3,7 @@
 import threading
 from collections import deque
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import cupy
@@ -16,6 +17,7 @@ _SMALL_BYTES = 2**16
 """The driver takes up to this much along with the command, and so does not wait."""
 _PIECE_BYTES, _MOST_PIECES = 2**20, 3
 """One thread fills page-locked memory at a fifth of the bus's rate, but each costs a wake-up."""
+_ALIGNMENT = 64
 _PAGE_LOCKED = 1  # cudaMemoryTypeHost
 
 _in_flight: deque[tuple[Any, np.ndarray]] = deque()
@@ -69,11 +71,35 @@ _side = _Side()
 
 
 def download(arrays: Sequence[Array]) -> list[np.ndarray]:
-    """Each result is page-locked memory, which goes back to a pool with its last view."""
+    """The results share page-locked memory, which goes back to a pool with the last view of it."""
     arrays = [cupy.ascontiguousarray(each) for each in arrays]
-    results = [cupyx.empty_pinned(each.shape, each.dtype) for each in arrays]
-    stream = _side.after_queued_work()
-    for array, result in zip(arrays, results, strict=True):
-        array.get(stream, out=result, blocking=False)
+    runs: list[_Run] = []
+    offsets, size = [], 0
+    for array in arrays:
+        if not (runs and runs[-1].continues_with(array)):
+            size += -size % _ALIGNMENT
+            runs.append(_Run(array.data, size))
+        offsets.append(size)
+        runs[-1].size += array.nbytes
+        size += array.nbytes
+    memory = cupyx.empty_pinned((max(size, 1),), np.uint8)
+    stream = cupy.cuda.get_current_stream() if size < _SMALL_BYTES else _side.after_queued_work()
+    for run in runs:
+        run.source.copy_to_host_async(memory.ctypes.data + run.offset, run.size, stream)
     stream.synchronize()
-    return results
+    return [
+        np.ndarray(array.shape, array.dtype, memory, offset)
+        for array, offset in zip(arrays, offsets, strict=True)
+    ]
+
+
+@dataclass
+class _Run:
+    """Arrays that lie end to end, as the images of a stack do, and so take one copy."""
+
+    source: Any
+    offset: int
+    size: int = 0
+
+    def continues_with(self, array: Array) -> bool:
+        return array.data.mem is self.source.mem and array.data.ptr == self.source.ptr + self.size

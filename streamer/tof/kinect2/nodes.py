@@ -56,6 +56,8 @@ class KinectInput(Input):
             calibration.ir,
             calibration.color,
             self.frame_id,
+            packet.jpeg,
+            self.mounting(),
             t_ns=packet.t_ns,
             host_ns=packet.host_ns,
             gap=packet.gap,
@@ -80,4 +82,4 @@ class KinectDepth(KinectSettings, Node):
     def process(self, raw: KinectRaw) -> Depth:
         self._decoder.calibrate(raw.p0, raw.ir)
         images = self._decoder.decode(raw.packet, keep_on_gpu=True)
-        return Depth(*images, intrinsics=self._decoder.intrinsics, frame_id=raw.frame_id)
+        return Depth(*images, intrinsics=self._decoder.intrinsics, frame_id=raw.frame_id, mount=raw.mount)
