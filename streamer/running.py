@@ -27,6 +27,15 @@ class Options(TypedDict, total=False):
     save: str | PathLike[str] | None
     record: str | PathLike[str] | None
     record_topics: Sequence[str]
+    video: str | PathLike[str] | None
+    video_topic: str | None
+    fps: float
+    view: bool
+    view_port: int
+    open: bool
+    ros2: str | None
+    rerun: bool
+    rerun_file: str | PathLike[str] | None
     overwrite: bool
     speed: float | Literal["max"] | None
     live: bool
@@ -44,7 +53,8 @@ def prepare(graph: Graph, *extra: Output, **options: Unpack[Options]) -> Run:
     if speed == "max":
         speed = math.inf
     elif speed is None:
-        speed = 1.0 if options.get("publish") or options.get("live") else math.inf
+        watched = any(map(options.get, ("publish", "live", "view", "rerun")))
+        speed = 1.0 if watched or options.get("ros2") is not None else math.inf
     playback = Playback(
         speed=speed,
         live=options.get("live", False),
@@ -54,7 +64,13 @@ def prepare(graph: Graph, *extra: Output, **options: Unpack[Options]) -> Run:
     )
     device = choose_device(options.get("device", DEFAULT_DEVICE))
     download = None if device == "cpu" else processor_for(device).get
-    return Run(graph, playback, [*_outputs(graph, options), *extra], device, download)
+    return Run(
+        graph,
+        playback,
+        [*_outputs(graph, options), *_exports(graph, options), *extra],
+        device,
+        download,
+    )
 
 
 def run(graph: Graph, **options: Unpack[Options]) -> Statistics:
@@ -99,7 +115,7 @@ def _outputs(graph: Graph, options: Options) -> list[Output]:
         raise UsageError(f"A recording's name must end in .mcap, and {record} does not.")
     if save and not graph.topics:
         raise UsageError("This graph has no [topics], so there is nothing to save.")
-    check_distinct(graph, save, record)
+    check_distinct(graph, save, record, options.get("video"), options.get("rerun_file"))
 
     # Each transport is imported only if it is used, which keeps the start quick.
     outputs: list[Output] = []
@@ -121,4 +137,29 @@ def _outputs(graph: Graph, options: Options) -> list[Output]:
         topics = options.get("record_topics", ())
         topics = [topics] if isinstance(topics, str) else topics
         outputs.append(Recorder(Path(record), graph.as_table(), topics, overwrite))
+    return outputs
+
+
+def _exports(graph: Graph, options: Options) -> list[Output]:
+    outputs: list[Output] = []
+    overwrite, rerun_file = options.get("overwrite", False), options.get("rerun_file")
+    if video := options.get("video"):
+        from streamer.export.video import VideoFile
+
+        if not graph.topics:
+            raise UsageError("This graph has no [topics], so there is nothing to make a video of.")
+        fps, topic = options.get("fps", 30.0), options.get("video_topic")
+        outputs.append(VideoFile(Path(video), fps, topic, overwrite))
+    if options.get("view"):
+        from streamer.view.output import View
+
+        outputs.append(View(options.get("view_port", 0), options.get("open", False)))
+    if (namespace := options.get("ros2")) is not None:
+        from streamer.export.ros2.dds import Dds
+
+        outputs.append(Dds(namespace))
+    if options.get("rerun") or rerun_file:
+        from streamer.export.rerun import Rerun
+
+        outputs.append(Rerun(Path(rerun_file) if rerun_file else None, overwrite))
     return outputs

@@ -1,9 +1,10 @@
-import os
 import tempfile
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
+
+from helpers import needs
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -13,11 +14,10 @@ DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 
 @pytest.fixture(scope="session")
 def data():
-    """Finds a reference file. It is not part of the project, so only CI insists on it."""
+    """Finds a reference file."""
 
     def find(name):
-        if not (DATA / name).exists():
-            (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(f"no {DATA / name}")
+        needs((DATA / name).exists(), f"no {DATA / name}")
         return DATA / name
 
     return find

@@ -1,14 +1,22 @@
 import contextlib
 import json
+import os
 import subprocess
 import sys
 
 import numpy as np
+import pytest
 
 import streamer
 
 PATIENCE_S = 60
 """How long a test waits for something that should happen before calling it a hang."""
+
+
+def needs(present, missing):
+    """Skip a test for lack of what is not part of the project. CI insists on it."""
+    if not present:
+        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(missing)
 
 
 def chain(*nodes, **counter):

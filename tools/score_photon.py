@@ -13,10 +13,10 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-from photon_peers import canny_masks, peer_flows
 from scipy.stats import spearmanr
 from skimage import data
 
+from photon_peers import canny_masks, peer_flows
 from streamer.photon import EdgeDetector, FlowEstimator
 from streamer_drivers.photon.scenes import Layer, Layers, Motion
 from streamer_drivers.photon.staging import stage

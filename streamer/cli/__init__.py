@@ -21,7 +21,9 @@ def call(arguments: list[str]) -> int:
         bench,
         calibrate,
         check,
+        devices,
         echo,
+        export,
         graphs,
         info,
         nodes,
@@ -30,6 +32,7 @@ def call(arguments: list[str]) -> int:
         run,
         terminal,
         train,
+        view,
     )
 
     app = App(
@@ -41,7 +44,8 @@ def call(arguments: list[str]) -> int:
         result_action="return_value",
     )
     commands = [run.run, record.record, graphs.graphs, nodes.nodes, check.check, info.info]
-    for order, command in enumerate([*commands, echo.echo, bench.bench]):
+    others = [devices.devices, echo.echo, view.view, export.export]
+    for order, command in enumerate([*commands, *others, bench.bench]):
         app.command(command, sort_key=order)  # type: ignore[call-overload]
     for group in (calibrate, train, report):
         app.command(group.app())

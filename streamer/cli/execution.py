@@ -10,10 +10,12 @@ import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from streamer.cli.jobs import writing
 from streamer.core.errors import RunError, UsageError
 from streamer.core.files import claim_file
 from streamer.core.graph import Graph
 from streamer.core.input import SIMULATOR, Input
+from streamer.core.output import Output
 from streamer.core.runtime import Run
 from streamer.core.statistics import Statistics
 from streamer.running import Options, check_distinct, prepare
@@ -24,8 +26,14 @@ _UNPACED_SIMULATION_S = 10.0
 _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
-def execute(graph: Graph, options: Options, stats: Path | None, notes: Sequence[str] = ()) -> None:
-    run = prepare(graph, **options)
+def execute(
+    graph: Graph,
+    options: Options,
+    stats: Path | None,
+    notes: Sequence[str] = (),
+    outputs: Sequence[Output] = (),
+) -> None:
+    run = prepare(graph, *outputs, **options)
     if _would_fill_the_disk(run, options):
         run = prepare(graph, **(options | {"duration_s": _UNPACED_SIMULATION_S}))
         notes = [
@@ -54,7 +62,9 @@ def _would_fill_the_disk(run: Run, options: Options) -> bool:
     playback, nodes = run.playback, [step.node for step in run.plan.steps.values()]
     simulates = any(isinstance(node, Input) and node.source == SIMULATOR for node in nodes)
     unbounded = playback.speed == playback.duration_s == math.inf and not playback.loop
-    return simulates and unbounded and bool(options.get("save") or options.get("record"))
+    return (
+        simulates and unbounded and any(map(options.get, ("save", "record", "video", "rerun_file")))
+    )
 
 
 async def _supervise(run: Run) -> None:
@@ -109,8 +119,5 @@ def _summarise(statistics: Statistics) -> None:
 
 
 def _write(statistics: Statistics, path: Path) -> None:
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(json.dumps(statistics.as_table(), indent=1) + "\n")
-    except OSError as error:
-        raise RunError(f"Cannot write {path}: {error.strerror}.") from error
+    with writing(path) as file:
+        file.write(json.dumps(statistics.as_table(), indent=1).encode() + b"\n")

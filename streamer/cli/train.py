@@ -4,7 +4,7 @@ import logging
 import math
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from cyclopts import App, Parameter
 
@@ -16,13 +16,15 @@ from streamer.core.extras import import_extra
 
 if TYPE_CHECKING:
     from streamer.learn.training import Schedule
+    from streamer.learn.tuning import Tuned
 
 log = logging.getLogger(__name__)
 
 
 def app() -> App:
     models = App(name="train", help="Train a network on your own recording.")
-    models.command(phasor_denoiser)
+    for command in (phasor_denoiser, photon_video, event_interpolator):
+        models.command(command)
     return models
 
 
@@ -83,3 +85,57 @@ def phasor_denoiser(recording: str, /, *, training: Training, settings: Settings
         print(f"The model beats the default filter. Use it with --set depth.denoise={out}")
     else:
         print("The default filter is better than this model. Keep to it, or train for longer.")
+
+
+def photon_video(
+    recording: str,
+    /,
+    *,
+    targets: Literal["split", "long"] = "split",
+    training: Training,
+    settings: Settings = (),
+) -> None:
+    """Fit spad-video's network to your own camera and scenes, for video.model.
+
+    Args:
+        recording: Any input of spad-video, with the counts.block that you will use.
+        targets: split holds back the photons of each window's middle block. long takes the mean of
+            260 blocks around the window, and suits only slow scenes.
+    """
+    graph = graph_for("spad-video", (recording,), settings, training.out, training.overwrite)
+    schedule = training.schedule()
+    from streamer.photon.video.node import MakeVideo
+    from streamer.photon.video.tuning import tune
+
+    node = MakeVideo(**graph.nodes["video"].parameters)
+    blocks = every_message(graph, "counts", training.start, training.duration, 1.0)
+    _conclude(tune(blocks, node.window, targets, node.model, schedule), training.out)
+
+
+def event_interpolator(
+    *inputs: str, most_skipped: int = 7, training: Training, settings: Settings = ()
+) -> None:
+    """Fit event-interpolate's network to your own rig, by skipping frames, for video.model.
+
+    Args:
+        inputs: As for event-interpolate: one recording, or events=INPUT frames=INPUT.
+        most_skipped: Skip from one frame up to this many: 7.
+    """
+    graph = graph_for("event-interpolate", inputs, settings, training.out, training.overwrite)
+    schedule = training.schedule()
+    from streamer.events.interpolation.node import Interpolate
+    from streamer.events.interpolation.tuning import tune
+
+    node = Interpolate(**graph.nodes["video"].parameters)
+    frames = every_message(graph, "align", training.start, training.duration, 2.0)
+    _conclude(tune(frames, most_skipped, node.model, schedule), training.out)
+
+
+def _conclude(tuned: "Tuned", out: Path) -> None:
+    with writing(out) as file:
+        file.write(tuned.model)
+    print(f"On the held-out end of the input, the error changed by {-tuned.gain_db:+.3f} dB.")
+    if tuned.gain_db > 0:
+        print(f"The new model is better. Use it with --set video.model={out}")
+    else:
+        print("The model that it started from is better. Keep to that, or record for longer.")

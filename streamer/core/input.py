@@ -8,6 +8,7 @@ from pydantic import Field
 
 from streamer.core.errors import UsageError, unknown
 from streamer.core.message import Message
+from streamer.core.mounting import Mounted
 from streamer.core.node import Source
 from streamer.core.parameters import Configurable, parameters_of
 from streamer.core.registry import registered
@@ -63,7 +64,7 @@ def drivers_of(family: str) -> list[type[Driver]]:
     return [points[name].load() for name in sorted(points) if name.split(".")[0] in (family, "any")]
 
 
-class Input(Source):
+class Input(Mounted, Source):
     """The node that opens any input of one sensor family, and decodes what its driver reads."""
 
     family: ClassVar[str]

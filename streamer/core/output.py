@@ -3,12 +3,16 @@
 import threading
 from collections.abc import Callable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from streamer.core.errors import UsageError
 from streamer.core.input import Input
 from streamer.core.message import Message
 from streamer.core.node import Node
 from streamer.core.plan import Plan
+
+if TYPE_CHECKING:
+    from streamer.core.runtime import Run
 
 
 class Output:
@@ -19,6 +23,9 @@ class Output:
     def sinks(self, plan: Plan) -> dict[str, Node]:
         """A node to receive each topic that this output wants."""
         return {}
+
+    def attach(self, run: "Run") -> None:
+        """For an output that watches or steers the run."""
 
     def tap(self, node: Input, live: bool) -> Callable[[Message], None] | None:
         """What to call, on the input's thread, with each of its undecoded messages."""

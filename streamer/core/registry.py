@@ -12,7 +12,7 @@ from streamer.core.node import Node, node_class
 
 @functools.cache
 def registered(kind: str) -> dict[str, EntryPoint]:
-    """The entry points of group `streamer.KIND`: "nodes", "drivers" or "messages"."""
+    """The entry points of group `streamer.KIND`: "nodes", "drivers", "messages" or "usb"."""
     return {point.name: point for point in entry_points(group=f"streamer.{kind}")}
 
 

@@ -47,6 +47,7 @@ class Run:
         """Called when everything is open, just before the sources start."""
         self._outputs = list(outputs)
         for output in self._outputs:
+            output.attach(self)
             for topic, sink in output.sinks(self.plan).items():
                 entry = NodeEntry(type(sink), graph.topics.get(topic, topic), {})
                 self.plan.add(f"{output.name}:{topic}", sink, entry)

@@ -9,6 +9,7 @@ from .image_messages import EventImage as EventImage
 from .image_messages import EventSurface as EventSurface
 from .images import TimeSurface as TimeSurface
 from .images import event_image as event_image
+from .interpolation.interpolator import FrameInterpolator as FrameInterpolator
 from .messages import Events as Events
 from .messages import EventWords as EventWords
 from .messages import Triggers as Triggers

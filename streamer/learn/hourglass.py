@@ -32,6 +32,14 @@ class Hourglass(nn.Module):
             nn.init.zeros_(parameter)
 
     def forward(self, images: Tensor) -> Tensor:
+        if not self.training:
+            return self._layers(images)
+        # bfloat16 about doubles the speed, on the processors that have it.
+        native = images.is_cuda or torch.cpu._is_avx512_bf16_supported()
+        with torch.autocast(images.device.type, torch.bfloat16, enabled=native):
+            return self._layers(images.contiguous(memory_format=torch.channels_last)).float()
+
+    def _layers(self, images: Tensor) -> Tensor:
         x = self.before[0](torch.relu(self.enter(images)))
         skips = []
         for down, before in zip(self.down, self.before[1:], strict=True):

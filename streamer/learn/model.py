@@ -62,6 +62,13 @@ class Model:
     def __call__(self, *inputs: np.ndarray) -> list[np.ndarray]:
         return self._session.run(None, dict(zip(self._inputs, inputs, strict=True)))
 
+    def on_image(self, planes: np.ndarray) -> list[np.ndarray]:
+        """Each output (C, H, W) for one input (C, H, W) of any size."""
+        height, width = planes.shape[1:]
+        if (size := self.padded(height, width)) != (height, width):
+            planes = np.pad(planes, [(0, 0), (0, size[0] - height), (0, size[1] - width)], "edge")
+        return [each[0, :, :height, :width] for each in self(planes[None])]
+
     def padded(self, height: int, width: int) -> tuple[int, int]:
         """The least size that holds this one and that the network takes."""
         stride = self.header["stride"]

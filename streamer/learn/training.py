@@ -4,7 +4,6 @@ import math
 import sys
 import time
 from collections.abc import Callable
-from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -70,12 +69,6 @@ def fit(network: nn.Module, loss_of: Loss, schedule: Schedule, learning_rate: fl
     if schedule.checkpoint:
         _save(schedule.checkpoint, network, optimiser, (step, spent_s, usual_size))
     return step
-
-
-def mixed_precision(device: str) -> AbstractContextManager[object]:
-    """bfloat16 where the processor has it, which about doubles the speed of convolutions."""
-    native = device == "cuda" or torch.cpu._is_avx512_bf16_supported()
-    return torch.autocast(device, torch.bfloat16, enabled=native)
 
 
 def _smoothed(before: float | None, value: float) -> float:

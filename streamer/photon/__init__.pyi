@@ -8,3 +8,5 @@ from .messages import Edges as Edges
 from .messages import Flow as Flow
 from .messages import PhotonFrames as PhotonFrames
 from .messages import PhotonTruth as PhotonTruth
+from .video.node import PhotonImage as PhotonImage
+from .video.reconstruction import VideoReconstructor as VideoReconstructor

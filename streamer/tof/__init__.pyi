@@ -1,3 +1,5 @@
+from .cloud import CloudMaker as CloudMaker
+from .fusion import Fusion as Fusion
 from .itof.calibration import ItofCalibration as ItofCalibration
 from .itof.decoder import ItofDecoder as ItofDecoder
 from .itof.demodulation import demodulate as demodulate
@@ -8,5 +10,11 @@ from .kinect2.decoder import KinectDecoder as KinectDecoder
 from .kinect2.messages import KinectCalibration as KinectCalibration
 from .kinect2.messages import KinectPacket as KinectPacket
 from .kinect2.messages import KinectRaw as KinectRaw
+from .kinect2.registration import Registration as Registration
 from .messages import Depth as Depth
+from .messages import DepthImage as DepthImage
+from .messages import DepthPng as DepthPng
 from .messages import DepthTruth as DepthTruth
+from .messages import Mesh as Mesh
+from .messages import Points as Points
+from .messages import Pose as Pose

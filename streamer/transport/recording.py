@@ -9,18 +9,20 @@ from collections import Counter
 from collections.abc import Container, Iterator
 from os import PathLike
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import msgpack
 from mcap import records
 from mcap.exceptions import EndOfFile, InvalidMagic, McapError
 from mcap.stream_reader import StreamReader, get_chunk_data_stream
 from mcap.writer import MCAP0_MAGIC
+from pydantic import Field
 
 from streamer.core.errors import UsageError, unknown
 from streamer.core.files import has_suffix
-from streamer.core.input import Driver, Input
+from streamer.core.input import Driver, Input, check_exists
 from streamer.core.message import Message
+from streamer.core.node import Source
 from streamer.transport import wire
 
 log = logging.getLogger(__name__)
@@ -215,3 +217,17 @@ class Replay(Driver):
         for recorded in self._recording.read(self._topic):
             self.progress = self._recording.progress
             yield recorded.message
+
+
+class RecordedTopic(Source):
+    """A topic that --record-topic kept in a recording."""
+
+    path: Annotated[Path, Field(description="The .mcap file.")]
+    topic: Annotated[str, Field(description="The topic's name.")]
+
+    def open(self) -> None:
+        check_exists(str(self.path))
+        self._recording = Recording(self.path)
+
+    def read(self) -> Iterator[Message]:
+        return (recorded.message for recorded in self._recording.read(self.topic))

@@ -29,6 +29,8 @@ class PacketFolder(Driver):
     def open(self, location: str, node: Input) -> None:
         folder = Path(location)
         self._paths = _whole_packets(folder)
+        pictures = (*numbered_files(folder, ".jpg"), *numbered_files(folder, ".jpeg"))
+        self._pictures = {path.stem: path for path in pictures}
         self._positions = positions_in_series(self._paths)
         self._calibration = _calibration(folder)
 
@@ -36,9 +38,11 @@ class PacketFolder(Driver):
         yield self._calibration
         yield from packets_at(self._positions, self._packet)
 
-    def _packet(self, index: int) -> np.ndarray:
+    def _packet(self, index: int) -> tuple[np.ndarray, np.ndarray | None]:
         self.progress = (index + 1) / len(self._paths)
-        return np.fromfile(self._paths[index], np.uint8)
+        picture = self._pictures.get(self._paths[index].stem)
+        jpeg = np.fromfile(picture, np.uint8) if picture else None
+        return np.fromfile(self._paths[index], np.uint8), jpeg
 
 
 def _whole_packets(folder: Path) -> list[Path]:

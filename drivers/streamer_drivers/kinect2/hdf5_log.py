@@ -61,9 +61,9 @@ class Hdf5Log(Driver):
         yield self._calibration
         yield from packets_at(self._positions, self._packet)
 
-    def _packet(self, index: int) -> np.ndarray:
+    def _packet(self, index: int) -> tuple[np.ndarray, None]:
         self.progress = (index + 1) / len(self._frames)
-        return _bytes(self._file[self._frames[index]]["Ir"])
+        return _bytes(self._file[self._frames[index]]["Ir"]), None
 
     def close(self) -> None:
         self._file.close()

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from streamer.core.mounting import turn
+
 
 @dataclass(frozen=True)
 class Scene:
@@ -20,17 +22,9 @@ class Scene:
         """(4, 4), camera to scene. It is the identity at time 0."""
         pitch, yaw, roll = np.array([0.06, 0.22, 0.03]) * np.sin(np.array([0.7, 0.45, 0.9]) * t_s)
         pose = np.eye(4)
-        pose[:3, :3] = _turn(2, 0, yaw) @ _turn(1, 2, pitch) @ _turn(0, 1, roll)
+        pose[:3, :3] = turn(2, 0, yaw) @ turn(1, 2, pitch) @ turn(0, 1, roll)
         pose[:3, 3] = self.travel_m * np.sin(np.array([0.5, 0.8, 0.3]) * t_s)
         return pose
-
-
-def _turn(a: int, b: int, angle_rad: float) -> np.ndarray:
-    """The rotation that takes axis a toward axis b."""
-    rotation = np.eye(3)
-    rotation[a, a] = rotation[b, b] = np.cos(angle_rad)
-    rotation[b, a], rotation[a, b] = np.sin(angle_rad), -np.sin(angle_rad)
-    return rotation
 
 
 def _table(x0: float, z0: float, x1: float, z1: float, top: float) -> list[tuple[float, ...]]:

@@ -12,10 +12,12 @@ def frame_time_ns(position: int) -> int:
     return round(position * 1e9 / FRAME_RATE_HZ)
 
 
-def packets_at(positions: list[int], read: Callable[[int], np.ndarray]) -> Iterator[KinectPacket]:
-    """`read(i)` at frame `positions[i]`, with a gap wherever frames are missing."""
+def packets_at(
+    positions: list[int], read: Callable[[int], tuple[np.ndarray, np.ndarray | None]]
+) -> Iterator[KinectPacket]:
+    """`read(i)`, a packet and any JPEG, at frame `positions[i]`, with any gaps marked."""
     for index, position in enumerate(positions):
         gap = index > 0 and position > positions[index - 1] + 1
-        packet = KinectPacket(read(index), t_ns=frame_time_ns(position), gap=gap)
+        packet = KinectPacket(*read(index), t_ns=frame_time_ns(position), gap=gap)
         packet.validate()
         yield packet

@@ -22,6 +22,7 @@ class KinectSimulator(Driver):
     ] = "room"
     motion: Annotated[float, Field(ge=0, le=100, description="Scales the camera's speed.")] = 1.0
     noise: Annotated[float, Field(ge=0, le=100, description="Scales the sensor's noise.")] = 1.0
+    color: Annotated[bool, Field(description="Also simulate the colour camera.")] = False
     seed: Annotated[int, Field(ge=0, description="Chooses the noise and the P0 tables.")] = 0
 
     @classmethod
@@ -29,10 +30,13 @@ class KinectSimulator(Driver):
         return location == SIMULATOR
 
     def open(self, location: str, node: Input) -> None:
+        from streamer_drivers.kinect2.color_camera import ColorCamera
         from streamer_drivers.kinect2.modulator import Modulator, simulated_p0
 
         p0 = simulated_p0(self.seed)
-        self._calibration = KinectCalibration(p0, TYPICAL_INTRINSICS, t_ns=0)
+        self._camera = ColorCamera() if self.color else None
+        color = self._camera.parameters if self._camera else None
+        self._calibration = KinectCalibration(p0, TYPICAL_INTRINSICS, color, t_ns=0)
         self._modulator = Modulator(p0, TYPICAL_INTRINSICS, self.noise, self.seed)
         self._frame(0)  # Compiles the kernels.
 
@@ -48,4 +52,5 @@ class KinectSimulator(Driver):
         pose = scene.pose(self.motion * t_ns / 1e9)
         depth, ir = view(scene, pose, self._modulator.rays)
         packet = self._modulator.packet(depth, ir, frame)
-        return KinectPacket(packet, t_ns=t_ns), DepthTruth(depth, pose, t_ns=t_ns)
+        jpeg = self._camera.jpeg(scene, pose) if self._camera else None
+        return KinectPacket(packet, jpeg, t_ns=t_ns), DepthTruth(depth, pose, t_ns=t_ns)

@@ -50,7 +50,7 @@ class SwissSpad2(Driver):
         bit_file = self.bit_file or (profile.bit_file and path.parent / profile.bit_file)
         if bit_file and not bit_file.is_file():
             raise UsageError(f"The firmware {bit_file} does not exist.")
-        front_panel = _front_panel()
+        front_panel = import_front_panel()
         self._rate_hz = node.rate_hz or profile.rate_hz or node.required_rate_hz()
         self._counts = node.counts
         self._device = front_panel.okCFrontPanel()
@@ -129,7 +129,7 @@ class SwissSpad2(Driver):
         self._device.Close()
 
 
-def _front_panel() -> Any:
+def import_front_panel() -> Any:
     try:
         module = importlib.import_module("ok")
     except (ImportError, OSError) as error:

@@ -107,4 +107,4 @@ class ItofInput(Input):
             cycle = cycle.replace(saturation=list(limits))
         if self.temperature_c is not None:
             cycle = cycle.replace(temperature_c=self.temperature_c)
-        return cycle.replace(frame_id=self.frame_id)
+        return cycle.replace(frame_id=self.frame_id, mount=self.mounting())

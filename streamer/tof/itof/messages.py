@@ -4,6 +4,7 @@ import numpy as np
 
 from streamer.core.errors import UsageError
 from streamer.core.message import Message
+from streamer.tof.messages import DepthImage, Mount
 
 MOST_TAPS = 64
 MOST_PIXELS = 2**24
@@ -21,6 +22,7 @@ class Taps(Message):
     """A tap at or beyond these, the lower and the upper, is saturated. None if they are unknown."""
     temperature_c: float | None = None
     frame_id: str = "itof"
+    mount: Mount | None = None
 
     def validate(self) -> None:
         check_taps(self.taps)
@@ -28,7 +30,7 @@ class Taps(Message):
             raise UsageError(f"{len(self.taps)} taps need as many frequencies and angles.")
 
 
-class ItofDepth(Message):
+class ItofDepth(DepthImage):
     """A depth image, upright and not mirrored."""
 
     depth: np.ndarray
@@ -44,6 +46,7 @@ class ItofDepth(Message):
     """As in `Depth`. With them, depth is along the optical axis."""
     frame_id: str
     units: str = "m"
+    mount: Mount | None = None
 
 
 class RangeTruth(Message):

@@ -27,7 +27,9 @@ class DecodeTaps(ItofSettings, Node):
     def process(self, cycle: Taps) -> ItofDepth:
         images = self._decoder.decode_cycle(cycle)
         frequencies = list(dict.fromkeys(cycle.frequency_hz))
-        return ItofDepth(*images, frequencies, self._decoder.intrinsics, cycle.frame_id)
+        return ItofDepth(
+            *images, frequencies, self._decoder.intrinsics, cycle.frame_id, mount=cycle.mount
+        )
 
 
 class Average(Node):
@@ -46,4 +48,5 @@ class Average(Node):
 
         mean = mean_taps(cycles.taps, cycles.saturation)
         modulation = (cycles.frequency_hz, cycles.tap_degrees)
-        return Taps(mean, *modulation, NO_SATURATION, cycles.temperature_c, cycles.frame_id)
+        place = (cycles.frame_id, cycles.mount)
+        return Taps(mean, *modulation, NO_SATURATION, cycles.temperature_c, *place)

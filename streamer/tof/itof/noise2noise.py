@@ -13,7 +13,7 @@ import torch
 
 from streamer.learn.export import export
 from streamer.learn.hourglass import Hourglass
-from streamer.learn.training import Schedule, fit, mixed_precision
+from streamer.learn.training import Schedule, fit
 from streamer.tof.itof.comparison import held_out
 from streamer.tof.itof.denoiser import CORRECTION_SIGMAS, FEATURES, KIND, fill_features
 from streamer.tof.itof.still_scene import StillScene, as_complex, as_planes
@@ -36,9 +36,7 @@ def train_denoiser(scene: StillScene, schedule: Schedule) -> bytes:
 
     def loss_of(random: np.random.Generator) -> torch.Tensor:
         features, wanted, weight, direction = map(torch.from_numpy, pairs.batch(random))
-        with mixed_precision("cpu"):
-            output = network(features.contiguous(memory_format=torch.channels_last))
-        re, im = (CORRECTION_SIGMAS * output.float() - wanted).unbind(1)
+        re, im = (CORRECTION_SIGMAS * network(features) - wanted).unbind(1)
         cos, sin = direction.unbind(1)
         along, across = re * cos + im * sin, im * cos - re * sin
         return (weight[:, 0] * (across**2 + _WEIGHT_ALONG * along**2)).mean()

@@ -7,6 +7,7 @@ import numpy as np
 from streamer.core.errors import UsageError
 from streamer.core.message import Message
 from streamer.tof.kinect2.sensor import P0_BYTES, PACKET_BYTES, TYPICAL_INTRINSICS
+from streamer.tof.messages import Mount
 
 
 class KinectCalibration(Message):
@@ -27,6 +28,8 @@ class KinectPacket(Message):
 
     packet: np.ndarray
     """uint8 (2984960,)."""
+    jpeg: np.ndarray | None = None
+    """uint8: the colour camera's nearest picture, mirrored, where there is one."""
 
     def validate(self) -> None:
         check_packet(self.packet)
@@ -40,6 +43,11 @@ class KinectRaw(Message):
     ir: dict[str, float]
     color: dict[str, float] | None
     frame_id: str
+    jpeg: np.ndarray | None = None
+    mount: Mount | None = None
+
+    def ragged_arrays(self) -> dict[str, np.ndarray]:
+        return {} if self.jpeg is None else {"jpeg": self.jpeg}
 
     def validate(self) -> None:
         check_packet(self.packet)

@@ -82,4 +82,6 @@ class KinectDepth(KinectSettings, Node):
     def process(self, raw: KinectRaw) -> Depth:
         self._decoder.calibrate(raw.p0, raw.ir)
         images = self._decoder.decode(raw.packet, keep_on_gpu=True)
-        return Depth(*images, intrinsics=self._decoder.intrinsics, frame_id=raw.frame_id, mount=raw.mount)
+        return Depth(
+            *images, intrinsics=self._decoder.intrinsics, frame_id=raw.frame_id, mount=raw.mount
+        )

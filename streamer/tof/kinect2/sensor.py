@@ -48,3 +48,6 @@ def sample_values() -> np.ndarray:
     values = np.where(code >> 10, -size, size).astype(np.float32)
     values[SATURATED_CODE] = SATURATED_SAMPLE
     return values
+
+
+COLOR_HEIGHT, COLOR_WIDTH = 1080, 1920

@@ -1,0 +1,1 @@
+"""Frames between key frames, from the events between them."""

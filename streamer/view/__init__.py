@@ -1,0 +1,1 @@
+"""Pictures of messages, and the live page that shows them."""
