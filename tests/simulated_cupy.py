@@ -172,7 +172,9 @@ cuda = SimpleNamespace(
     Event=lambda disable_timing: SimpleNamespace(record=_outside_a_capture, done=True),
     MemoryPool=lambda: SimpleNamespace(malloc=None),
     using_allocator=contextlib.nullcontext,
-    runtime=SimpleNamespace(pointerGetAttributes=lambda address: SimpleNamespace(type=0)),
+    runtime=SimpleNamespace(
+        pointerGetAttributes=lambda address: SimpleNamespace(type=0), memoryTypeHost=1
+    ),
     cufft=SimpleNamespace(CUFFT_FORWARD=-1, CUFFT_INVERSE=1),
 )
 

@@ -18,7 +18,6 @@ _SMALL_BYTES = 2**16
 _PIECE_BYTES, _MOST_PIECES = 2**20, 3
 """One thread fills page-locked memory at a fifth of the bus's rate, but each costs a wake-up."""
 _ALIGNMENT = 64
-_PAGE_LOCKED = 1  # cudaMemoryTypeHost
 
 _in_flight: deque[tuple[Any, np.ndarray]] = deque()
 _in_flight_lock = threading.Lock()
@@ -29,11 +28,16 @@ def upload(array: np.ndarray, out: Array) -> None:
     source, target = np.ascontiguousarray(array).reshape(-1), out.reshape(-1)
     if source.nbytes < _SMALL_BYTES:
         target.set(source.copy())
-    elif cupy.cuda.runtime.pointerGetAttributes(source.ctypes.data).type == _PAGE_LOCKED:
+    elif _is_page_locked(source):
         target.set(source)
         cupy.cuda.get_current_stream().synchronize()
     else:
         _upload_staged(source, target)
+
+
+def _is_page_locked(array: np.ndarray) -> bool:
+    runtime = cupy.cuda.runtime
+    return bool(runtime.pointerGetAttributes(array.ctypes.data).type == runtime.memoryTypeHost)
 
 
 def _upload_staged(source: np.ndarray, target: Array) -> None:
