@@ -5,7 +5,19 @@ from collections.abc import Iterator
 
 from streamer.bench.harness import Figure, Setup
 
-BENCHMARKS = ("kinect", "decode", "voxels", "filters", "sync", "photon", "graph", "start")
+BENCHMARKS = (
+    "kinect",
+    "points",
+    "itof",
+    "decode",
+    "voxels",
+    "filters",
+    "sync",
+    "photon",
+    "video",
+    "graph",
+    "start",
+)
 ON_REQUEST = ("gpu",)
 """Those that need more than a CPU, and so run only when they are named."""
 

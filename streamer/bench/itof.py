@@ -38,7 +38,7 @@ def figures(setup: Setup) -> Iterator[Figure]:
             run = published("itof-depth", path, *sets, *looped)
         count = np.array(frequency_hz).size
         what = f"{width}×{height}, {count} frequency(s), {Path(str(denoise)).name}"
-        yield Figure(f"{what}: file to subscriber", "frames/s", run.messages / run.elapsed_s)
+        yield Figure(f"{what}: file to subscriber", "frames/s", run.messages_per_s)
         yield Figure(f"{what}: peak memory", "MB", run.peak_mb)
 
 

@@ -25,6 +25,9 @@ def figures(setup: Setup) -> Iterator[Figure]:
             yield from _decoding(name, raw, "standard", setup)
             yield from (kde := list(_decoding(name, raw, "kde", setup)))
             yield from _publishing(name, folder, kde[0].theirs, setup)
+            pooled = ("--set", "depth.method=pooled", "--loop", "--speed", "max", "--duration")
+            run = published("kinect-depth", folder, *pooled, 5 * setup.seconds)
+            yield Figure(f"{name}: pooled, file to subscriber", "frames/s", run.messages_per_s)
 
 
 def _decoding(name: str, raw: KinectRaw, method: str, setup: Setup) -> Iterator[Figure]:
@@ -44,7 +47,7 @@ def _publishing(name: str, folder: Path, peer_ms: float | None, setup: Setup) ->
     flat_out = published(*looped, 5 * setup.seconds, "--speed", "max")
     cpu_ms = 1e3 * flat_out.cpu_s / flat_out.messages
     yield Figure(f"{name}: file to subscriber, CPU a frame", "ms", cpu_ms, peer_ms, _PEER)
-    yield Figure(f"{name}: file to subscriber", "frames/s", flat_out.messages / flat_out.elapsed_s)
+    yield Figure(f"{name}: file to subscriber", "frames/s", flat_out.messages_per_s)
     live = published(*looped, 5 * setup.seconds, "--live")
     p99_ms = float(np.percentile(live.latencies_ms, 99))
     yield Figure(f"{name}: p99 latency at 30 frames/s", "ms", p99_ms)

@@ -27,6 +27,10 @@ class Published:
     cpu_s: float
     peak_mb: float
 
+    @property
+    def messages_per_s(self) -> float:
+        return self.messages / self.elapsed_s
+
 
 def published(*arguments: object) -> Published:
     with tempfile.TemporaryDirectory() as folder:

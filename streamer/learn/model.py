@@ -54,7 +54,7 @@ class Model:
         except Exception:  # onnxruntime's errors share no other base.
             raise UsageError(f"{path} is not a model from `streamer train {kind}`.") from None
         if found != kind:
-            raise UsageError(f"{path} is a {found} model, and this needs a {kind}.")
+            raise UsageError(f"{path} is a model for {found}, and this needs one for {kind}.")
         if version != VERSION:
             raise UsageError(f"{path} has model format {version}, and we read {VERSION}.")
         self._inputs = [each.name for each in self._session.get_inputs()]

@@ -71,10 +71,8 @@ def test_a_kinect_recording_reads_back_with_equal_values_and_stamps(cli, take, t
 
 def test_the_static_transforms_follow_rep_103(cli, take, tmp_path):
     assert cli("export", take, tmp_path, "--to", "ros2", "--clock", "host")[0] == 0
-    bag = read_bag(tmp_path)
-    assert (
-        stamp_ns(bag["/points"][0]) == next(streamer.Recording(take).read("pose")).message.host_ns
-    )
+    bag, (first, *_) = read_bag(tmp_path), streamer.stream(streamer.load("kinect-depth", take))
+    assert stamp_ns(bag["/points"][0]) == first.host_ns
     links = {e.child_frame_id: e for e in bag["/tf_static"][0].transforms}
     point, frame = np.array([0.1, 0.2, 3.0]), "head_optical_frame"
     while link := links.get(frame):

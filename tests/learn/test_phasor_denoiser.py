@@ -80,7 +80,7 @@ def test_a_model_runs_without_torch_and_names_no_folder(model):
 def test_a_model_of_another_kind_or_version_is_refused(model, tmp_path):
     other = tmp_path / "other.onnx"
     for header, words in [
-        ({"streamer": '{"kind": "photon-video", "version": 1}'}, "is a photon-video model"),
+        ({"streamer": '{"kind": "photon-video", "version": 1}'}, "is a model for photon-video"),
         ({"streamer": '{"kind": "phasor-denoiser", "version": 9}'}, "format 9"),
         ({}, "not a model from"),
     ]:
