@@ -27,6 +27,13 @@ class Options(TypedDict, total=False):
     save: str | PathLike[str] | None
     record: str | PathLike[str] | None
     record_topics: Sequence[str]
+    compress: Literal["none", "lz4", "zstd"]
+    split_mb: float | None
+    split_s: float | None
+    keys: str | PathLike[str] | None
+    public: bool
+    publish_stats: bool
+    metrics: str | int | None
     video: str | PathLike[str] | None
     video_topic: str | None
     fps: float
@@ -73,9 +80,9 @@ def prepare(graph: Graph, *extra: Output, **options: Unpack[Options]) -> Run:
     )
 
 
-def run(graph: Graph, **options: Unpack[Options]) -> Statistics:
+def run(graph: Graph, *extra: Output, **options: Unpack[Options]) -> Statistics:
     """Run a graph to its end. It also works where an event loop is running, as in a notebook."""
-    prepared = prepare(graph, **options)
+    prepared = prepare(graph, *extra, **options)
 
     async def execute() -> AsyncIterator[Statistics]:
         yield await prepared.execute()
@@ -111,6 +118,8 @@ def _outputs(graph: Graph, options: Options) -> list[Output]:
         raise UsageError("--wait-for takes a number of subscriptions, and needs --publish.")
     if options.get("record_topics") and not record:
         raise UsageError("--record-topic needs --record FILE.mcap.")
+    if not publish and (options.get("keys") or options.get("publish_stats")):
+        raise UsageError("--keys and --publish-stats need --publish.")
     if record and not has_suffix(Path(record), ".mcap"):
         raise UsageError(f"A recording's name must end in .mcap, and {record} does not.")
     if save and not graph.topics:
@@ -119,10 +128,22 @@ def _outputs(graph: Graph, options: Options) -> list[Output]:
 
     # Each transport is imported only if it is used, which keeps the start quick.
     outputs: list[Output] = []
+    public = options.get("public", False)
     if publish:
         from streamer.transport.publisher import Publisher
 
-        outputs.append(Publisher(publish, wait_for))
+        keys = Path(folder) if (folder := options.get("keys")) else None
+        outputs.append(
+            Publisher(publish, wait_for, keys, public, options.get("publish_stats", False))
+        )
+    if (address := options.get("metrics")) is not None:
+        from streamer.transport.metrics import Metrics
+
+        outputs.append(Metrics(str(address), public))
+    if any(entry.process for entry in graph.nodes.values()):
+        from streamer.workers.placement import Workers
+
+        outputs.append(Workers(graph))
     if save and has_suffix(Path(save), ".h5", ".hdf5"):
         from streamer.transport.hdf5 import Hdf5File
 
@@ -132,11 +153,16 @@ def _outputs(graph: Graph, options: Options) -> list[Output]:
 
         outputs.append(NpzFolder(Path(save), overwrite))
     if record:
+        from streamer.transport.parts import Storing
         from streamer.transport.recorder import Recorder
 
         topics = options.get("record_topics", ())
         topics = [topics] if isinstance(topics, str) else topics
-        outputs.append(Recorder(Path(record), graph.as_table(), topics, overwrite))
+        limits = (options.get("split_mb"), options.get("split_s"))
+        storing = Storing(
+            options.get("compress", "none"), *(math.inf if e is None else e for e in limits)
+        )
+        outputs.append(Recorder(Path(record), graph.as_table(), topics, overwrite, storing))
     return outputs
 
 

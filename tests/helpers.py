@@ -3,6 +3,7 @@ import json
 import os
 import subprocess
 import sys
+import time
 
 import numpy as np
 import pytest
@@ -69,3 +70,12 @@ def receive(subscriber):
         if (received := subscriber.receive(timeout_s=0.1)) or subscriber.finished:
             return received
     raise AssertionError("nothing was published")
+
+
+def wait_until(condition):
+    """For what another process does, which no event tells of."""
+    for _ in range(PATIENCE_S * 100):
+        if result := condition():
+            return result
+        time.sleep(0.01)
+    raise AssertionError("it never happened")

@@ -5,9 +5,7 @@ import logging
 import math
 import shutil
 import tempfile
-import tokenize
 import zipfile
-import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import IO
@@ -15,7 +13,7 @@ from typing import IO
 import numpy as np
 
 from streamer.core.errors import UsageError
-from streamer.core.files import has_suffix
+from streamer.core.files import DAMAGED_ARRAY, has_suffix
 from streamer_drivers.mapping import CHUNK_BYTES, mapped, spans
 
 log = logging.getLogger(__name__)
@@ -57,7 +55,7 @@ class StoredArray:
             if np.lib.format.read_magic(file) == (1, 0):
                 return np.lib.format.read_array_header_1_0(file)
             return np.lib.format.read_array_header_2_0(file)
-        except (ValueError, SyntaxError, tokenize.TokenError) as error:
+        except DAMAGED_ARRAY as error:
             raise UsageError(f"{self._path} is not an array saved by numpy: {error}") from None
 
     @contextlib.contextmanager
@@ -72,7 +70,9 @@ class StoredArray:
                 name = self._member(archive.namelist())
                 with archive.open(name) as member:
                     yield member, archive.getinfo(name).file_size
-        except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError) as error:
+        except UsageError:
+            raise
+        except (OSError, *DAMAGED_ARRAY) as error:
             raise UsageError(f"{self._path} is damaged, or not a .npz file: {error}") from None
 
     def _member(self, names: list[str]) -> str:

@@ -42,7 +42,12 @@ def run_chain(count: int, pause_s: float) -> list[tuple[float, float]]:
             if len(times) == count:
                 raise ez.NormalTermination
 
-    units: list[Any] = [Source(), Relay(), Relay(), Relay(), Sink()]
+    run_units([Source(), Relay(), Relay(), Relay(), Sink()], apart=False)
+    return times
+
+
+def run_units(units: list[Any], apart: bool) -> None:
+    """In a row, and in one process or each in its own."""
     logging.getLogger("ezmsg").setLevel(logging.ERROR)
     # A server of our own, on a free port, so as not to join a graph that the user has running.
     server = GraphService(("127.0.0.1", 0)).create_server()
@@ -51,8 +56,8 @@ def run_chain(count: int, pause_s: float) -> list[tuple[float, float]]:
             components={f"UNIT{index}": unit for index, unit in enumerate(units)},
             connections=[(a.OUTPUT, b.INPUT) for a, b in itertools.pairwise(units)],
             graph_address=server.address,
-            force_single_process=True,
+            process_components=units if apart else None,
+            force_single_process=not apart,
         )
     finally:
         server.stop()
-    return times

@@ -9,6 +9,7 @@ from streamer.core.statistics import Statistics
 from streamer.running import run
 
 _PACED_HZ = 500
+_LARGE_BYTES = 10**6
 
 
 def figures(setup: Setup) -> Iterator[Figure]:
@@ -27,11 +28,22 @@ def figures(setup: Setup) -> Iterator[Figure]:
     what = f"median latency at {_PACED_HZ} messages/s"
     yield Figure(what, "us", 1e3 * latency_ms, their_latency_us, "ezmsg")
 
+    count = round(5000 * setup.seconds)
+    spread = _chain(count, float("inf"), _LARGE_BYTES, apart=True)
+    if installed("ezmsg"):
+        from streamer.bench.ezmsg_processes import rate_through_processes
 
-def _chain(count: int, speed: float) -> Statistics:
+        their_rate = rate_through_processes(count, _LARGE_BYTES)
+    rate = spread.node("sink").received / spread.elapsed_s
+    yield Figure("1 MB through five processes", "messages/s", rate, their_rate, "ezmsg")
+
+
+def _chain(count: int, speed: float, size_bytes: int = 8, apart: bool = False) -> Statistics:
     graph = Graph()
-    last = graph.add("source", "counter", count=count, rate_hz=_PACED_HZ)
+    last = graph.add("source", "counter", count=count, size_bytes=size_bytes, rate_hz=_PACED_HZ)
     for name in "abc":
         last = graph.add(name, "passthrough", last)
     graph.add("sink", "discard", last)
+    for name in graph.nodes if apart else ():
+        graph.set(f"{name}.process", name)
     return run(graph, speed=speed)

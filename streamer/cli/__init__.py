@@ -18,6 +18,7 @@ def call(arguments: list[str]) -> int:
     from cyclopts import App, CycloptsError, Parameter
 
     from streamer.cli import (
+        batch,
         bench,
         calibrate,
         check,
@@ -26,6 +27,7 @@ def call(arguments: list[str]) -> int:
         export,
         graphs,
         info,
+        keys,
         nodes,
         record,
         report,
@@ -44,7 +46,7 @@ def call(arguments: list[str]) -> int:
         result_action="return_value",
     )
     commands = [run.run, record.record, graphs.graphs, nodes.nodes, check.check, info.info]
-    others = [devices.devices, echo.echo, view.view, export.export]
+    others = [devices.devices, echo.echo, view.view, export.export, batch.batch, keys.keys]
     for order, command in enumerate([*commands, *others, bench.bench]):
         app.command(command, sort_key=order)  # type: ignore[call-overload]
     for group in (calibrate, train, report):

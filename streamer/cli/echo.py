@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import logging
 import time
+from pathlib import Path
 
 from streamer.cli import terminal
 from streamer.cli.info import described
@@ -12,19 +13,29 @@ from streamer.core.errors import UsageError
 log = logging.getLogger(__name__)
 
 
-def echo(endpoint: str = "tcp://127.0.0.1:5555", /, *topics: str, count: int | None = None) -> None:
+def echo(
+    endpoint: str = "tcp://127.0.0.1:5555",
+    /,
+    *topics: str,
+    count: int | None = None,
+    keys: Path | None = None,
+) -> None:
     """Print a line for each message that a publisher sends, until its topics end.
 
     Args:
         endpoint: Where it publishes. By default tcp://127.0.0.1:5555.
         topics: Only these.
         count: Stop after this many messages.
+        keys: A folder from `streamer keys`.
     """
     from streamer.transport.subscriber import Subscriber
 
     if count is not None and count < 1:
         raise UsageError(f"--count takes 1 or more, not {count}.")
-    with Subscriber(endpoint, *topics) as subscriber, contextlib.suppress(KeyboardInterrupt):
+    with (
+        Subscriber(endpoint, *topics, keys=keys) as subscriber,
+        contextlib.suppress(KeyboardInterrupt),
+    ):
         log.info("Listening to %s.", endpoint)
         for topic, seq, message in itertools.islice(subscriber, count):
             age_ms = (time.time_ns() - message.host_ns) / 1e6

@@ -5,7 +5,7 @@ import sys
 import tomllib
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Parameter
 
@@ -36,6 +36,16 @@ class Playing:
     """Stop after this many seconds of the stream."""
     stats: Path | None = None
     """Write the statistics to this JSON file at exit."""
+    metrics: str | None = None
+    """Serve the statistics to Prometheus on this PORT of loopback, or on HOST:PORT."""
+    public: bool = False
+    """Allow an address beyond loopback, with no keys."""
+    compress: Literal["none", "lz4", "zstd"] = "none"
+    """How to compress a recording. By default none, which keeps up with any sensor."""
+    split_mb: float | None = None
+    """Start another part of the recording after this many megabytes."""
+    split_s: float | None = None
+    """Start another part after this many seconds of the stream."""
     overwrite: bool = False
     """Replace output files that exist."""
 
@@ -46,6 +56,11 @@ class Playing:
             "loop": self.loop,
             "start_s": self.start,
             "duration_s": self.duration,
+            "metrics": self.metrics,
+            "public": self.public,
+            "compress": self.compress,
+            "split_mb": self.split_mb,
+            "split_s": self.split_s,
             "overwrite": self.overwrite,
         }
 

@@ -16,6 +16,8 @@ def run(
     settings: Settings = (),
     publish: str | None = None,
     wait_for: int = 0,
+    keys: Path | None = None,
+    publish_stats: bool = False,
     save: Path | None = None,
     record: Path | None = None,
     record_topics: Annotated[tuple[str, ...], Parameter(name="--record-topic")] = (),
@@ -38,6 +40,8 @@ def run(
         inputs: A file, a folder, a device address or sim, the default. NAME=INPUT for several.
         publish: Publish on this ZeroMQ endpoint. With no output option, tcp://127.0.0.1:5555.
         wait_for: Start after this many subscriptions, which then lose nothing of a recording.
+        keys: Encrypt, and admit only the subscribers in this folder from `streamer keys`.
+        publish_stats: Also publish the statistics each second, as the topic statistics.
         save: Write each message to SAVE/TOPIC/000000.npz, or stack them in an .h5 file.
         record: Record the undecoded inputs to this .mcap file.
         record_topics: Also record this topic. Repeatable.
@@ -53,15 +57,18 @@ def run(
         device: Where to compute. auto is the GPU if there is one. By default cpu.
     """
     from streamer.cli.execution import execute
-    from streamer.transport.publisher import DEFAULT_ENDPOINT
+    from streamer.transport.endpoints import DEFAULT_ENDPOINT
 
     loaded = load(graph, inputs, settings)
     view = view or open or bool(view_port)
     others = (save, record, video, view, ros2 is not None, rerun, rerun_file)
     keeps_nothing = bool(loaded.topics) and not (publish or any(others))
     options = playing.options() | {
-        "publish": publish or (DEFAULT_ENDPOINT if keeps_nothing or wait_for else None),
+        "publish": publish
+        or (DEFAULT_ENDPOINT if keeps_nothing or wait_for or keys or publish_stats else None),
         "wait_for": wait_for,
+        "keys": keys,
+        "publish_stats": publish_stats,
         "save": save,
         "record": record,
         "record_topics": record_topics,

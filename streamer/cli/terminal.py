@@ -2,12 +2,13 @@
 
 import contextlib
 import logging
+import os
 import sys
 import traceback
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from streamer.core.errors import NodeError, StreamerError
+from streamer.core.errors import NodeError, StreamerError, UsageError
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -49,17 +50,22 @@ def report(error: StreamerError) -> None:
 
 class _Handler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        prefix = "warning: " if record.levelno >= logging.WARNING else ""
+        prefix = "warning: " if record.levelno >= logging.WARNING and not self.formatter else ""
         # Looked up each time, because the live table replaces it to keep lines above itself.
-        print(prefix + printable(record.getMessage()), file=sys.stderr, flush=True)
+        print(prefix + printable(self.format(record)), file=sys.stderr, flush=True)
 
 
 @contextlib.contextmanager
 def logging_to_stderr() -> Iterator[None]:
-    handler = _Handler()
+    """STREAMER_LOG names the level. Where it is set, each line also has its time and source."""
+    handler, chosen = _Handler(), os.environ.get("STREAMER_LOG", "").upper()
+    if (level := logging.getLevelNamesMapping().get(chosen or "INFO")) is None:
+        raise UsageError(f"STREAMER_LOG is debug, info, warning or error, not {chosen.lower()}.")
+    if chosen:
+        handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(name)s: %(message)s"))
     loggers = [logging.getLogger(name) for name in ("streamer", "streamer_drivers")]
     for logger in loggers:
-        logger.setLevel(logging.INFO)
+        logger.setLevel(level)
         logger.addHandler(handler)
     try:
         yield

@@ -3,6 +3,7 @@
 import contextlib
 import time
 from collections import Counter
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from streamer.core.errors import UsageError
@@ -14,7 +15,12 @@ _MOST_TOPICS = 64
 
 
 def view(
-    endpoint: str = "tcp://127.0.0.1:5555", /, *topics: str, port: int = 0, open: bool = False
+    endpoint: str = "tcp://127.0.0.1:5555",
+    /,
+    *topics: str,
+    port: int = 0,
+    open: bool = False,
+    keys: Path | None = None,
 ) -> None:
     """Show what another process publishes on the live page, until Ctrl-C.
 
@@ -23,6 +29,7 @@ def view(
         topics: Those to show. By default all.
         port: Of the page, on loopback. By default any that is free.
         open: Also open the page in a browser.
+        keys: A folder from `streamer keys`.
     """
     from streamer.transport.subscriber import Subscriber
     from streamer.view.board import Board
@@ -31,7 +38,7 @@ def view(
 
     board = Board()
     with (
-        Subscriber(endpoint, *topics) as subscriber,
+        Subscriber(endpoint, *topics, keys=keys) as subscriber,
         contextlib.closing(Server(board, _Remote(board, subscriber.counts), port)) as server,
         contextlib.suppress(KeyboardInterrupt),
     ):

@@ -1,6 +1,9 @@
 """Relations between clocks that tick at slightly different rates."""
 
 import math
+import time
+
+from streamer.core.message import UNSET, Message
 
 
 class ClockFit:
@@ -102,3 +105,30 @@ class Unwrapper:
         elif last_ns is not None and t_ns > last_ns:
             self._step_ns = t_ns - last_ns
         return t_ns + self._added_ns
+
+
+class Continuity:
+    """Keeps a live stream's time rising when its clock starts again, with the outage in it."""
+
+    _SAME_CLOCK_NS = 10**9
+
+    def __init__(self) -> None:
+        self._offset_ns, self._interrupted = 0, False
+        self._last: tuple[int, int] | None = None
+
+    def interrupt(self) -> None:
+        self._interrupted = True
+
+    def continued(self, message: Message) -> Message:
+        now_ns = time.monotonic_ns()
+        if self._interrupted and self._last:
+            end_ns, heard_ns = self._last
+            t_ns, due_ns = message.t_ns + self._offset_ns, end_ns + now_ns - heard_ns
+            if not end_ns < t_ns < due_ns + self._SAME_CLOCK_NS:
+                # In whole microseconds, which is what events count.
+                self._offset_ns = -(-(due_ns - message.t_ns) // 1000) * 1000
+        self._interrupted = False
+        if self._offset_ns:
+            message = message.shifted(self._offset_ns).replace(host_ns=message.host_ns)
+        self._last = max(message.end_ns, self._last[0] if self._last else UNSET), now_ns
+        return message

@@ -2,8 +2,12 @@
 
 import itertools
 import logging
+import lzma
 import os
 import re
+import tokenize
+import zipfile
+import zlib
 from pathlib import Path
 
 from streamer.core.errors import UsageError
@@ -11,6 +15,12 @@ from streamer.core.errors import UsageError
 log = logging.getLogger(__name__)
 
 _LONGEST_NAME = 255
+
+DAMAGED_ARRAY = (
+    *(ValueError, TypeError, LookupError, EOFError, OverflowError, MemoryError, RuntimeError),
+    *(SyntaxError, tokenize.TokenError, zipfile.BadZipFile, zlib.error, lzma.LZMAError),
+)
+"""What numpy, zipfile and scipy raise on a damaged file of arrays, beside OSError."""
 
 
 def has_suffix(location: str | Path, *suffixes: str) -> bool:

@@ -1,13 +1,14 @@
 """The description of a graph: which nodes, with which parameters, connected how."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from os import PathLike
 from typing import Any, Self
 
 from streamer.core.errors import UsageError, unknown
 from streamer.core.input import Input
+from streamer.core.limits import GRAPH_NODES, check_limit
 from streamer.core.registry import find_node
 
 _NODE_NAME = re.compile(r"\w[\w-]*")
@@ -21,6 +22,16 @@ class NodeEntry:
     feeds: str | Mapping[str, str] | None
     parameters: dict[str, Any]
     queue: int | None = None
+    process: str | None = None
+    restart: bool = False
+
+
+RUNTIME_KEYS: dict[str, tuple[Callable[[Any], object], str]] = {
+    "queue": (lambda value: type(value) is int and value > 0, "a number of messages, 1 or more"),
+    "process": (lambda value: isinstance(value, str) and _NODE_NAME.fullmatch(value), "a name"),
+    "restart": (lambda value: isinstance(value, bool), "true or false"),
+}
+"""What any node can be given beside its own parameters: a test, and the same in words."""
 
 
 @dataclass
@@ -37,23 +48,23 @@ class Graph:
         uses: Any,
         feeds: str | Mapping[str, str] | None = None,
         /,
-        *,
-        queue: int | None = None,
         **parameters: Any,
     ) -> str:
         """Add a node, and return its name.
 
         `uses` is a registered name, "module:attribute", a node class or a function. `feeds` is
-        "NODE" or "NODE.PORT", or a dict of them by input port. `queue` is the number of messages
-        that may wait at each input.
+        "NODE" or "NODE.PORT", or a dict of them by input port. Beside its own parameters, any node
+        takes `queue`, how many messages may wait at each input; `process`, the name of a worker
+        process to run in; and `restart`, to be opened again after an exception.
         """
         if not _NODE_NAME.fullmatch(name):
             raise UsageError(f"'{name}' cannot name a node. Use letters, digits, _ and -.")
         if name in self.nodes:
             raise UsageError(f"The graph already has a node called '{name}'.")
-        self.nodes[name] = NodeEntry(uses, feeds, parameters)
-        if queue is not None:
-            self.set(f"{name}.queue", queue)
+        self.nodes[name] = NodeEntry(uses, feeds, {})
+        check_limit(len(self.nodes), GRAPH_NODES, "A graph of {} nodes")
+        for parameter, value in parameters.items():
+            self.set(f"{name}.{parameter}", value)
         return name
 
     def topic(self, name: str, output: str | None = None) -> Self:
@@ -73,12 +84,12 @@ class Graph:
                 self.set(name + target[1:], value)
             return self
         name, parameter = split_target(target, self.nodes)
-        if parameter != "queue":
+        if parameter not in RUNTIME_KEYS:
             self.nodes[name].parameters[parameter] = value
-        elif type(value) is int and value > 0:
-            self.nodes[name].queue = value
+        elif RUNTIME_KEYS[parameter][0](value):
+            setattr(self.nodes[name], parameter, value)
         else:
-            raise UsageError(f"{target} must be a number of messages, 1 or more, not {value!r}.")
+            raise UsageError(f"{target} must be {RUNTIME_KEYS[parameter][1]}, not {value!r}.")
         return self
 
     def bind(self, *locations: str | PathLike[str]) -> Self:
@@ -120,7 +131,9 @@ class Graph:
             uses = entry.uses
             if not isinstance(uses, str):
                 uses = f"{uses.__module__}:{uses.__qualname__}"
-            wiring = {"uses": uses, "from": entry.feeds, "queue": entry.queue}
+            wiring = {"uses": uses, "from": entry.feeds} | {
+                k: getattr(entry, k) for k in RUNTIME_KEYS
+            }
             nodes[name] = {key: value for key, value in wiring.items() if value} | entry.parameters
         return {"description": self.description, "nodes": nodes, "topics": self.topics}
 

@@ -10,6 +10,7 @@ from typing import Any
 
 from streamer.core.errors import UsageError, unknown
 from streamer.core.graph import Graph
+from streamer.core.limits import GRAPH_FILE_BYTES, check_limit
 
 _SECTIONS = {"description": str, "nodes": dict, "topics": dict}
 
@@ -34,10 +35,11 @@ def load(
             raise UsageError(f"The graph file {path} does not exist.")
         raise unknown("graph", str(graph), bundled_graphs())
     try:
-        loaded = _from_table(tomllib.loads(path.read_text(encoding="utf-8-sig")))
+        check_limit(path.stat().st_size, GRAPH_FILE_BYTES, "A graph file of {} bytes")
+        loaded = from_table(tomllib.loads(path.read_text(encoding="utf-8-sig")))
     except UnicodeDecodeError:
         raise UsageError(f"{path} is not UTF-8 text, which a graph file must be.") from None
-    except tomllib.TOMLDecodeError as error:
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise UsageError(f"{path} is not valid TOML: {error}.") from None
     except (OSError, UsageError) as error:
         raise UsageError(f"{path}: {error}") from None
@@ -51,7 +53,7 @@ def load(
     return loaded.bind(*inputs)
 
 
-def _from_table(table: dict[str, Any]) -> Graph:
+def from_table(table: dict[str, Any]) -> Graph:
     for key, value in table.items():
         if key not in _SECTIONS:
             raise unknown("section", key, _SECTIONS)
@@ -61,10 +63,6 @@ def _from_table(table: dict[str, Any]) -> Graph:
     for name, entry in table.get("nodes", {}).items():
         if not isinstance(entry, dict) or not isinstance(entry.get("uses"), str):
             raise UsageError(f'[nodes.{name}] needs a line that says what it is: uses = "...".')
-        if "process" in entry:
-            raise UsageError(
-                f"[nodes.{name}] has `process`, but there are no worker processes yet."
-            )
         feeds = entry.pop("from", None)
         outputs = feeds.values() if isinstance(feeds, dict) else ["" if feeds is None else feeds]
         if not all(isinstance(output, str) for output in outputs):

@@ -20,8 +20,6 @@ class Undecoded(NamedTuple):
     """What an input node yields for the recorder, ahead of the outputs that it decodes from it."""
 
     message: Message
-    timeless: bool = False
-    """True for calibration and the like, which is kept whichever span of the input is played."""
 
 
 class Driver(Configurable):
@@ -72,6 +70,11 @@ class Input(Mounted, Source):
     source: Annotated[str, Field(description="A file, a folder, a device address or sim.")] = (
         SIMULATOR
     )
+
+    reconnect: Annotated[bool, Field(description="Open a camera again if it is lost.")] = True
+    stall_s: Annotated[
+        float, Field(ge=0, description="A camera is lost after this much silence. 0: never.")
+    ] = 5.0
 
     def __init__(self, **values: Any) -> None:
         values["source"] = source = str(values.get("source", SIMULATOR))

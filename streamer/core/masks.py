@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from streamer.core.errors import UsageError
+from streamer.core.files import DAMAGED_ARRAY
 
 
 def load_mask(path: Path) -> np.ndarray:
@@ -12,7 +13,7 @@ def load_mask(path: Path) -> np.ndarray:
     try:
         with path.open("rb") as file:
             mask = np.lib.format.read_array(file)
-    except (OSError, ValueError, EOFError) as error:
+    except (OSError, *DAMAGED_ARRAY) as error:
         raise UsageError(f"Cannot read the mask {path} as a .npy file: {error}") from None
     if mask.ndim != 2 or mask.dtype.kind not in "biuf" or not np.isin(mask, (0, 1)).all():
         raise UsageError(f"The mask {path} must be an image that is true where a pixel is bad.")

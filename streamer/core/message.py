@@ -35,6 +35,8 @@ class Message(_Fields):
 
     droppable: ClassVar[bool] = True
     """False for types that an edge must keep even when a camera outruns the graph."""
+    timeless: ClassVar[bool] = False
+    """True for calibration and the like, which is kept whichever span of an input is played."""
     ragged: ClassVar[bool] = False
     """True if the arrays are lists whose length varies from one message to the next."""
 

@@ -31,6 +31,8 @@ class Timing:
     """...less this much time."""
     stride: int = 1
     """Inputs for each output."""
+    forgets: bool = False
+    """With a history of None: it still has an end, so that `batch` can overlap its slices."""
     burst: int = 0
     """How many outputs may come at once. Behind a camera, the edges after it make room for that."""
 
@@ -198,6 +200,8 @@ def node_class(thing: Any) -> type[Node]:
     if not (inspect.isclass(thing) and issubclass(thing, Node)):
         raise UsageError(f"{thing!r} is neither a function nor a subclass of streamer.Node.")
     base = Source if issubclass(thing, Source) else Node
-    if taken := {*dir(base), "process", "uses", "queue"}.intersection(parameters_of(thing)):
+    if taken := {*dir(base), "process", "uses", "queue", "restart"}.intersection(
+        parameters_of(thing)
+    ):
         raise UsageError(f"{thing.__name__} cannot have a parameter called '{min(taken)}'.")
     return thing

@@ -1,6 +1,7 @@
 """The task of a node that has inputs."""
 
 import asyncio
+import contextlib
 import inspect
 import logging
 from collections import deque
@@ -9,7 +10,6 @@ from time import perf_counter_ns
 from typing import Any
 
 from streamer.core.calling import arguments_for
-from streamer.core.devices import Download
 from streamer.core.edge import earliest
 from streamer.core.errors import UsageError
 from streamer.core.message import UNSET, Message, seal
@@ -24,24 +24,44 @@ _SILENCE_S = 2.0
 class NodeRunner(Runner):
     """Takes messages in order of stream time, calls the node, and stamps what it returns."""
 
-    download: Download | None = None
-    """Set for a node that needs on the host what may reach it on a GPU."""
-
     async def run(self) -> None:
+        self._gaps: set[int] = set()
         if not (self.step.live and len(self.inputs) > 1):
-            return await self._run()
+            return await self._keep_running()
         watch = asyncio.create_task(self._watch_for_silence())
         try:
-            return await self._run()
+            return await self._keep_running()
         finally:
             watch.cancel()
+
+    async def _keep_running(self) -> None:
+        while True:
+            taken = sum(edge.delivered for edge in self.inputs)
+            try:
+                return await self._run()
+            except Exception as error:
+                # If no message is to blame, the same would happen again.
+                if not self.step.restart or taken == sum(edge.delivered for edge in self.inputs):
+                    raise
+                self.node.counts["restarts"] += 1
+                if (count := self.node.counts["restarts"]) & (count - 1) == 0:  # 1, 2, 4, 8...
+                    log.warning("Restart %d of '%s', after: %r", count, self.step.name, error)
+            await self.in_thread(self._reopen)
+            self._gaps.update(range(len(self.outputs)))
+
+    def _reopen(self) -> None:
+        self._opened = False
+        with contextlib.suppress(Exception):  # It has already failed.
+            self.node.close()
+        self.node.open()
+        self._opened = True
+        self.node.reset()
 
     async def _run(self) -> None:
         self._ended: set[str] = set()
         node, inputs, timing = self.node, self.inputs, self.step.timing
         process = node.process  # type: ignore[attr-defined]
         self._arguments = arguments = arguments_for(self.step, inputs)
-        self._gaps: set[int] = set()
         self._times_ns: deque[int] = deque(maxlen=timing.delay + 1)
         self._cause: Any = None
         self._born_ns = 0
@@ -50,8 +70,9 @@ class NodeRunner(Runner):
         plain = not joins and not self.step.ports.inputs[0].windowed
         one_output = len(self.outputs) == 1
         latencies_ns = self.latencies_ns
-        # Calling a generator function runs none of it, so that needs no thread.
+        # Calling a generator or a coroutine function runs none of it, so that needs no thread.
         inline = node.inline or inspect.isgeneratorfunction(process)
+        inline |= inspect.iscoroutinefunction(process)
 
         while True:
             if joins and await self._note_ended_inputs():
@@ -112,7 +133,7 @@ class NodeRunner(Runner):
 
         arguments.finish()
         await self._flush()
-        if not self.activity.stopping:
+        if not (self.activity.stopping or node.counts["restarts"]):
             arguments.check_sufficient()
             await self._call(node.finish)
         self.end_outputs()

@@ -31,6 +31,7 @@ class Step:
     feeds: list[Feed] = field(default_factory=list)
     """What each input port is connected to."""
     queue: int | None = None
+    restart: bool = False
     live: bool = False
     """Whether it is a camera or is fed by one, so that its outputs cannot wait."""
 
@@ -66,7 +67,9 @@ class Plan:
     def add(self, name: str, node: Node, entry: NodeEntry) -> None:
         if isinstance(node, Input):
             node.name = name
-        step = Step(name, node, node.ports(), node.timing(), queue=entry.queue)
+        step = Step(
+            name, node, node.ports(), node.timing(), queue=entry.queue, restart=entry.restart
+        )
         outputs = _outputs_by_port(entry, step.ports)
         for port in step.ports.inputs:
             feed = self.find(outputs[port.name])
@@ -78,6 +81,8 @@ class Plan:
                 )
             step.feeds.append(feed)
         if isinstance(node, Source):
+            if entry.restart:
+                raise UsageError("A source cannot `restart`. A camera reconnects by itself.")
             step.live = self._all_live or node.live
         else:
             step.live = any(self.steps[feed.node].live for feed in step.feeds)

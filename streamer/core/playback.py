@@ -6,11 +6,13 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from streamer.core.clocks import Continuity
 from streamer.core.edge import END_OF_TIME
 from streamer.core.errors import UsageError
 from streamer.core.input import Undecoded
 from streamer.core.message import UNSET, Message
 from streamer.core.node import Source
+from streamer.core.reconnection import REOPENED
 
 _LONGEST_S = 1e9
 UNDECODED = -1
@@ -49,7 +51,9 @@ class Timeline:
         source: Source,
         by_port: Callable[[Any], list[tuple[int, Message]]],
         playback: Playback,
+        read: Callable[[], Iterator[Any]],
     ) -> None:
+        self._read = read
         self._source = source
         self._by_port = by_port
         self._playback = playback
@@ -69,10 +73,15 @@ class Timeline:
         offset_ns = 0
         cuts = self._playback.start_s > 0 or self._playback.duration_s < math.inf
         while True:
-            resumed: set[int] = set()
-            for result in self._source.read():
+            resumed: set[int] | None = set() if offset_ns else None
+            continuity = Continuity() if self._source.live else None
+            for result in self._read():
+                if result is REOPENED and continuity:
+                    continuity.interrupt()
+                    resumed = set()
+                    continue
                 if isinstance(result, Undecoded):
-                    if result.timeless:
+                    if result.message.timeless:
                         yield UNDECODED, result.message
                         continue
                     found = [(UNDECODED, result.message)]
@@ -83,7 +92,9 @@ class Timeline:
                         message = message.replace(t_ns=time.monotonic_ns())
                     elif offset_ns:
                         message = message.shifted(offset_ns)
-                    if offset_ns and port not in resumed:
+                    elif continuity:
+                        message = continuity.continued(message)
+                    if resumed is not None and port not in resumed:
                         resumed.add(port)
                         message = message.replace(gap=True)
                     if self._origin_ns == UNSET:

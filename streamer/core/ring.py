@@ -1,9 +1,12 @@
 """A fixed amount of history, readable as one array."""
 
+import math
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
+
+from streamer.core.limits import WINDOW_BYTES, check_limit
 
 
 class Ring:
@@ -17,6 +20,8 @@ class Ring:
         self, length: int, shape: tuple[int, ...], dtype: DTypeLike, like: Any = None
     ) -> None:
         self.length = length
+        size = 2 * length * math.prod(shape) * np.dtype(dtype).itemsize
+        check_limit(size, WINDOW_BYTES, "A window that takes {} bytes")
         self._slots = np.empty((2 * length, *shape), dtype, like=like)
         self._next = 0
         self._held = 0

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from streamer.core.devices import Download
 from streamer.core.edge import Edge, Entry, Overflow
 from streamer.core.errors import NodeError, RunError, StreamerError, UsageError, unknown
 from streamer.core.message import Message
@@ -34,6 +35,8 @@ class Runner:
         self.for_input = Sleeper(activity)
         self.for_room = Sleeper(activity)
         self.reports_time = reports_time
+        self.download: Download | None = None
+        """Set for a node that needs on the host what may reach it on a GPU."""
         self.emitted = [0] * len(self.outputs)
         self.busy_ns = 0
         self.latencies_ns: deque[int] = deque(maxlen=_LATENCY_SAMPLES)

@@ -40,7 +40,7 @@ class Run:
         device: Device = "cpu",
         download: Download | None = None,
     ) -> None:
-        self.device, self._download = device, download
+        self.device, self.download = device, download
         self.playback = playback or Playback()
         self.plan = Plan(graph, self.playback.live)
         self.on_start: Callable[[], object] = lambda: None
@@ -52,7 +52,7 @@ class Run:
                 entry = NodeEntry(type(sink), graph.topics.get(topic, topic), {})
                 self.plan.add(f"{output.name}:{topic}", sink, entry)
         self._activity = Activity(self._resolve_stall)
-        self._runners: dict[str, Runner] = {}
+        self.runners: dict[str, Runner] = {}
         self._sources: list[SourceRunner] = []
         self._edges: list[Edge] = []
         self._connect()
@@ -73,12 +73,12 @@ class Run:
                     for output in self._outputs:
                         source.record = output.tap(step.node, step.live) or source.record
                 self._sources.append(source)
-                self._runners[name] = source
+                self.runners[name] = source
                 continue
-            self._runners[name] = runner = NodeRunner(step, self._activity, reports_time)
-            runner.download = None if step.node.takes_gpu_arrays else self._download
+            self.runners[name] = runner = NodeRunner(step, self._activity, reports_time)
+            runner.download = None if step.node.takes_gpu_arrays else self.download
             for feed, port in zip(step.feeds, step.ports.inputs, strict=True):
-                producer = self._runners[feed.node]
+                producer = self.runners[feed.node]
                 edge = Edge(
                     (feed.node, feed.port, name, port.name),
                     wiring.capacity(feed, step),
@@ -100,7 +100,7 @@ class Run:
         self._used = True
         try:
             async with contextlib.AsyncExitStack() as stack:
-                for runner in self._runners.values():
+                for runner in self.runners.values():
                     stack.push_async_callback(self._close, runner)
                 await self._open(stack)
                 await self._flow()
@@ -121,7 +121,7 @@ class Run:
         for output in self._outputs:
             output.claim()
             stack.push_async_callback(self._close, output)
-        for runner in self._runners.values():
+        for runner in self.runners.values():
             if not self._activity.stopping:
                 await runner.open()
         for output in self._outputs:
@@ -138,8 +138,8 @@ class Run:
             return
         self.on_start()
         self._started = _clocks()
-        self._activity.alive = len(self._runners)
-        self._tasks = [asyncio.create_task(self._drive(each)) for each in self._runners.values()]
+        self._activity.alive = len(self.runners)
+        self._tasks = [asyncio.create_task(self._drive(each)) for each in self.runners.values()]
         try:
             await asyncio.gather(*self._tasks, return_exceptions=True)
         except asyncio.CancelledError:
@@ -175,7 +175,7 @@ class Run:
         full = ", ".join(str(edge) for edge in self._edges if edge.blocks)
         awaited = ", ".join(
             str(edge)
-            for runner in self._runners.values()
+            for runner in self.runners.values()
             for edge in runner.inputs
             if not (edge.entries or edge.closed) and any(each.entries for each in runner.inputs)
         )
@@ -196,8 +196,8 @@ class Run:
 
     def set(self, target: str, value: Any) -> None:
         """Change the tunable parameter "NODE.PARAM" before that node's next message."""
-        name, parameter = split_target(target, self._runners)
-        self._runners[name].tune(parameter, value)
+        name, parameter = split_target(target, self.runners)
+        self.runners[name].tune(parameter, value)
 
     @property
     def started(self) -> bool:
@@ -211,7 +211,7 @@ class Run:
             elapsed_s=elapsed_s,
             cpu_s=now[1] - began[1],
             peak_memory_bytes=_peak_memory_bytes(),
-            nodes=tuple(runner.statistics(elapsed_s) for runner in self._runners.values()),
+            nodes=tuple(runner.statistics(elapsed_s) for runner in self.runners.values()),
             edges=tuple(edge.statistics() for edge in self._edges),
         )
 

@@ -6,14 +6,17 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterator
 from time import perf_counter_ns, time_ns
+from typing import Any
 
 from streamer.core.clocks import HostClock
 from streamer.core.edge import Entry
 from streamer.core.errors import UsageError
+from streamer.core.input import Input
 from streamer.core.message import UNSET, Message, seal
 from streamer.core.node import Source
 from streamer.core.plan import Step
 from streamer.core.playback import UNDECODED, Pacer, Playback, Timeline
+from streamer.core.reconnection import lasting
 from streamer.core.runner import Runner
 from streamer.core.waiting import Activity
 
@@ -55,8 +58,13 @@ class SourceRunner(Runner):
             self.stop()
             self.end_outputs()
 
+    def _read(self) -> Iterator[Any]:
+        if isinstance(self.node, Input) and self.node.live and self.node.reconnect:
+            return lasting(self.node, lambda is_open: setattr(self, "_opened", is_open))
+        return self.node.read()
+
     def _messages(self) -> Iterator[tuple[int, Message]]:
-        timeline = Timeline(self.node, self.by_port, self.playback)
+        timeline = Timeline(self.node, self.by_port, self.playback, self._read)
         restamp = self.playback.live and self.node.replayable
         unrecorded: deque[Message] = deque()
         started_ns = perf_counter_ns()

@@ -1,7 +1,10 @@
 """Frozen snapshots of what a run has done."""
 
+import time
 from dataclasses import asdict, dataclass
 from typing import Any
+
+from streamer.core.message import Message
 
 
 @dataclass(frozen=True)
@@ -60,3 +63,15 @@ class Statistics:
             for edge in table["edges"]
         ]
         return {"v": 1, **table}
+
+
+class RunStatistics(Message):
+    """The statistics as a message, stamped with the time since the run began."""
+
+    statistics: dict[str, Any]
+    """As in the `--stats` file."""
+
+    @classmethod
+    def of(cls, statistics: Statistics) -> "RunStatistics":
+        t_ns = round(1e9 * statistics.elapsed_s)
+        return cls(statistics.as_table(), t_ns=t_ns, host_ns=time.time_ns())

@@ -6,7 +6,7 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 
 from streamer.core.errors import UsageError
-from streamer.core.message import Message
+from streamer.core.message import Foreign, Message
 from streamer.core.ring import Ring
 
 M = TypeVar("M", bound=Message)
@@ -64,6 +64,20 @@ class Window(Generic[M]):
             self._rings[name].push(array)
         self._times.append((message.t_ns, message.host_ns))
         self._fields = vars(message)
+
+    def flattened(self) -> Message:
+        """The stacks and the other fields as one message, from which `of` makes a window."""
+        stacks = {name: ring.window() for name, ring in self._rings.items()}
+        return Foreign().replace(
+            **self._fields | stacks | {"_type_name": "Window", "_times": list(self._times)}
+        )
+
+    @classmethod
+    def of(cls, flattened: Message) -> "Window[Any]":
+        window = cls(len(vars(flattened)["_times"]))
+        window._times.extend(map(tuple, vars(flattened)["_times"]))
+        window._fields = vars(flattened)
+        return window
 
     def clear(self) -> None:
         self._times.clear()

@@ -28,7 +28,7 @@ class Frame(Message):
     frame_id: str = ""
 
     def validate(self) -> None:
-        if not isinstance(self.image, np.ndarray) or self.image.ndim not in (2, 3):
+        if self.image.ndim not in (2, 3):
             raise ValueError("image must be an array (H, W) or (H, W, channels)")
 
 

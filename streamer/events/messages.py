@@ -22,7 +22,7 @@ def _ceil_us(t_ns: int) -> int:
 
 def _check_columns(message: Message, *names: str) -> None:
     arrays = [vars(message)[name] for name in names]
-    if not all(isinstance(each, np.ndarray) and each.dtype.kind in "biu" for each in arrays):
+    if not all(each.dtype.kind in "biu" for each in arrays):
         raise ValueError(f"{', '.join(names)} must be arrays of integers")
     if any(each.shape != (arrays[0].size,) for each in arrays):
         raise ValueError(f"{', '.join(names)} must be lists of one length")
@@ -67,8 +67,8 @@ class _Packet(Message):
 
     def _validate(self, *names: str) -> None:
         _check_columns(self, "t", *names)
-        if not (type(self.start_us) is type(self.end_us) is int and self.start_us <= self.end_us):
-            raise ValueError("start_us and end_us must be integers, in that order")
+        if self.start_us > self.end_us:
+            raise ValueError("start_us and end_us are in the wrong order")
 
 
 class Events(_Packet):
@@ -161,8 +161,10 @@ class EventWords(Message):
         return later.replace(span_ns=self.span_ns - skipped_ns, keep_ns=[start_ns, stop_ns])
 
     def validate(self) -> None:
-        if not isinstance(self.data, np.ndarray) or self.data.dtype != np.uint8:
-            raise ValueError("data must be an array of bytes")
+        if self.data.dtype != np.uint8 or self.data.ndim != 1:
+            raise ValueError("data must be a list of bytes")
+        if self.keep_ns is not None and len(self.keep_ns) != 2:
+            raise ValueError("keep_ns must be two integers")
 
 
 class EventBatch(Message):
@@ -217,7 +219,7 @@ class EventBatch(Message):
     def validate(self) -> None:
         for names in (("t", "x", "y", "p"), ("trigger_t", "trigger_id", "trigger_value")):
             _check_columns(self, *names)
-        if self.span_us is not None and [type(each) for each in self.span_us] != [int, int]:
+        if self.span_us is not None and len(self.span_us) != 2:
             raise ValueError("span_us must be two integers")
 
 

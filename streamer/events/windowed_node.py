@@ -86,7 +86,9 @@ class TimeWindowedNode(WindowedNode):
         return round(1000 * self.window_ms)
 
     def timing(self) -> Timing:
-        return Timing(history=None, delay_ns=1000 * (self._window_us + self.step_back_us))
+        return Timing(
+            history=None, delay_ns=1000 * (self._window_us + self.step_back_us), forgets=True
+        )
 
     def _new_windows(self) -> "TimeWindows":
         from streamer.events.windows import TimeWindows

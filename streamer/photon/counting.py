@@ -37,7 +37,7 @@ class SumBlocks(Node):
 
     def timing(self) -> Timing:
         # A block's length is only known with the frames. This covers up to a tenth of a second.
-        return Timing(history=None, delay_ns=10**8, burst=16)
+        return Timing(history=None, delay_ns=10**8, forgets=True, burst=16)
 
     def open(self) -> None:
         from streamer.photon import bad_pixels, block_sums

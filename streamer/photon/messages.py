@@ -7,10 +7,9 @@ from typing import Self
 import numpy as np
 
 from streamer.core.errors import UsageError
+from streamer.core.limits import SENSOR_PIXELS
 from streamer.core.message import Message
 from streamer.photon.layouts import LAYOUTS
-
-MOST_PIXELS = 2**24
 
 
 def frame_time_ns(index: float, rate_hz: float) -> int:
@@ -82,7 +81,7 @@ class PhotonFrames(Message):
         ):
             raise UsageError(f"{self.layout} frames are {' or '.join(dtypes)} (T, rows, columns).")
         pixels = math.prod(frames.shape[1:]) * (8 if layout.bit_order else 1)
-        if layout.frame_shape not in (None, frames.shape[1:]) or not 0 < pixels <= MOST_PIXELS:
+        if layout.frame_shape not in (None, frames.shape[1:]) or not 0 < pixels <= SENSOR_PIXELS:
             raise UsageError(f"A {self.layout} frame cannot have the shape {frames.shape[1:]}.")
         most_planes = 1 if layout.bit_order else 2**16 - 1
         if not (0 < self.rate_hz < math.inf and 0 < self.planes_per_frame <= most_planes):

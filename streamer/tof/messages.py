@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from streamer.core.errors import UsageError
+from streamer.core.images import decoded_image
 from streamer.core.message import Message
 
 Mount = dict[str, Any]
@@ -50,7 +51,7 @@ class DepthPng(DepthImage):
     def millimetres(self) -> np.ndarray:
         import cv2
 
-        image = cv2.imdecode(self.png, cv2.IMREAD_UNCHANGED) if self.png.size else None
+        image = decoded_image(self.png, cv2.IMREAD_UNCHANGED)
         if image is None or image.dtype != np.uint16 or image.ndim != 2:
             raise UsageError("A DepthPng does not hold a 16-bit grey PNG.")
         return image

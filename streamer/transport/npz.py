@@ -24,7 +24,7 @@ class NpzFolder(FileOutput):
 
     def claim(self) -> None:
         for folder in self._folders:
-            check_writable(folder / _name(0))
+            check_writable(folder / saved_name(0))
             if _saved_in(folder) and not self.overwrite:
                 raise UsageError(
                     f"{folder} already holds saved messages. Choose another folder, or add "
@@ -38,13 +38,13 @@ class NpzFolder(FileOutput):
                 path.unlink()
 
 
-def _name(seq: int) -> str:
+def saved_name(seq: int) -> str:
     return f"{seq:06d}.npz"
 
 
 def _saved_in(folder: Path) -> list[Path]:
     numbered = (path for path in folder.glob("*.npz") if path.stem.isdecimal())
-    return [path for path in numbered if path.name == _name(int(path.stem))]
+    return [path for path in numbered if path.name == saved_name(int(path.stem))]
 
 
 class _Topic(Node):
@@ -57,7 +57,7 @@ class _Topic(Node):
         header, arrays = wire.describe(message, self._seq)
         contents: dict[str, Any] = {**arrays, "header": json.dumps(header)}
         self._output.ensure_created()
-        path = self._folder / _name(self._seq)
+        path = self._folder / saved_name(self._seq)
         partial = path.with_name(f".{path.name}.part")  # So that every .npz is whole.
         try:
             with partial.open("wb") as file:

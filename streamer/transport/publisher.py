@@ -4,10 +4,10 @@ import asyncio
 import contextlib
 import logging
 import math
-import socket
 import threading
 import time
 from pathlib import Path
+from typing import Any
 
 import zmq
 
@@ -16,12 +16,17 @@ from streamer.core.message import Message
 from streamer.core.node import Node
 from streamer.core.output import Output
 from streamer.core.plan import Plan
+from streamer.core.runtime import Run
+from streamer.core.statistics import RunStatistics
 from streamer.transport import wire
 from streamer.transport.delivery import Connections
+from streamer.transport.endpoints import DEFAULT_ENDPOINT, check_bindable, keep_alive
 
 log = logging.getLogger(__name__)
 
-DEFAULT_ENDPOINT = "tcp://127.0.0.1:5555"
+STATISTICS_TOPIC = "statistics"
+_STATISTICS_EVERY_S = 1.0
+_LONGEST_SUBSCRIPTION_BYTES = 4096
 _QUEUE_BYTES = 32 * 2**20
 """What one subscriber's send queue may hold, though never fewer than two messages."""
 _QUEUE_MESSAGES = 1000
@@ -41,8 +46,18 @@ class Publisher(Output):
 
     name = "publish"
 
-    def __init__(self, endpoint: str, wait_for: int = 0) -> None:
+    def __init__(
+        self,
+        endpoint: str,
+        wait_for: int = 0,
+        keys: Path | None = None,
+        public: bool = False,
+        statistics: bool = False,
+    ) -> None:
         self.endpoint = endpoint
+        self._keys, self._public, self._reports = keys, public, statistics
+        self._guard: Any = None
+        self._reporting: asyncio.Task[None] | None = None
         self._wait_for = wait_for
         self._lossless = wait_for > 0
         self._subscriptions = 0
@@ -56,25 +71,37 @@ class Publisher(Output):
     def sinks(self, plan: Plan) -> dict[str, Node]:
         topics = {topic: _Topic(self, topic) for topic in plan.topics}
         self._topics = list(topics.values())
+        if self._reports:
+            if STATISTICS_TOPIC in topics:
+                raise UsageError(f"The graph has a topic '{STATISTICS_TOPIC}' of its own.")
+            self._topics.append(_Topic(self, STATISTICS_TOPIC))
         self._lossless &= not any(step.live for step in plan.steps.values())
         return dict(topics)
 
+    def attach(self, run: Run) -> None:
+        self._run = run
+
     def claim(self) -> None:
-        if self.endpoint.startswith("ipc://"):
-            _check_ipc_path(Path(self.endpoint.removeprefix("ipc://")))
-        port = self.endpoint.rpartition(":")[2]
-        if self.endpoint.startswith("tcp://") and port.isdecimal() and int(port) > 65535:
-            raise UsageError(f"Cannot publish on {self.endpoint}: there is no port {port}.")
+        check_bindable(self.endpoint, self._public or self._keys is not None)
         self._context = zmq.Context()
         self._socket = self._context.socket(zmq.XPUB)
         self._socket.setsockopt(zmq.XPUB_VERBOSE, 1)  # Count duplicate subscriptions.
         self._socket.setsockopt(zmq.XPUB_NODROP, self._lossless)
         if self.endpoint.startswith("ipc://"):  # Unlike TCP's, this buffer does not grow by itself.
             self._socket.setsockopt(zmq.SNDBUF, _IPC_BUFFER_BYTES)
+        self._socket.setsockopt(zmq.MAXMSGSIZE, _LONGEST_SUBSCRIPTION_BYTES)
+        keep_alive(self._socket)
         try:
+            if self._keys:
+                from streamer.transport.keys import guard_publisher
+
+                self._guard = guard_publisher(self._socket, self._keys)
             self._socket.bind(self.endpoint.replace("//localhost:", "//127.0.0.1:"))
-        except zmq.ZMQError as error:
+        except (zmq.ZMQError, UsageError) as error:
+            self._stop_guard()
             self._context.destroy(linger=0)
+            if isinstance(error, UsageError):
+                raise
             advice = (
                 "Stop the program that has it, or choose another with --publish."
                 if error.errno == zmq.EADDRINUSE
@@ -91,6 +118,17 @@ class Publisher(Output):
         while self._read_subscriptions() < self._wait_for and not self._interrupted:
             await asyncio.sleep(5 * _POLL_S)
         self._opened = True
+        if self._reports:
+            self._reporting = asyncio.create_task(self._report())
+
+    async def _report(self) -> None:
+        while True:
+            await asyncio.sleep(_STATISTICS_EVERY_S)
+            await self._topics[-1].process(RunStatistics.of(self._run.statistics()))
+
+    def _stop_guard(self) -> None:
+        if self._guard:
+            self._guard.stop()
 
     def interrupt(self) -> None:
         self._interrupted = True
@@ -131,6 +169,9 @@ class Publisher(Output):
 
     async def close(self) -> None:
         try:
+            if self._reporting:
+                self._reporting.cancel()
+                await self._topics[-1].process(RunStatistics.of(self._run.statistics()))
             if self._opened:
                 await self._end_topics()
         finally:
@@ -138,6 +179,7 @@ class Publisher(Output):
 
     async def _release(self, waits: bool) -> None:
         connections = Connections(self.endpoint, self._descriptors if waits else ())
+        self._stop_guard()
         self._socket.close(linger=-1 if waits else 100)
         # Terminating blocks until the queues are empty, and nothing can cut that short.
         terminating = threading.Thread(target=self._context.term, daemon=True)
@@ -173,14 +215,3 @@ class _Topic(Node):
 
     def end(self) -> list[bytes | memoryview]:
         return [self.topic.encode(), *wire.encode_end(self._seq, *self._times)]
-
-
-def _check_ipc_path(path: Path) -> None:
-    """ZeroMQ deletes whatever is at an ipc path, be it a document or another run's socket."""
-    if not path.exists():
-        return
-    if not path.is_socket():
-        raise UsageError(f"Cannot publish on ipc://{path}: that would replace an existing file.")
-    with socket.socket(socket.AF_UNIX) as probe:
-        if probe.connect_ex(str(path)) == 0:
-            raise UsageError(f"Cannot publish on ipc://{path}: Address already in use.")

@@ -1,7 +1,7 @@
 """Writes a run's undecoded inputs, and any topics asked for, to an MCAP file."""
 
 import asyncio
-import json
+import contextlib
 import threading
 import time
 from collections import deque
@@ -10,18 +10,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import msgpack
-from mcap.writer import CompressionType, Writer
-
 from streamer.core.errors import RunError, UsageError, unknown
 from streamer.core.files import claim_file
 from streamer.core.input import Input
-from streamer.core.message import UNSET, Message, seal
+from streamer.core.message import Message, seal
 from streamer.core.node import Node
 from streamer.core.output import FileOutput
 from streamer.core.plan import Plan
-from streamer.transport import wire
-from streamer.transport.recording import ENCODING, METADATA_NAME, VERSION
+from streamer.transport.parts import Channel, PartWriter, Storing
+from streamer.transport.recording import later_parts
 
 _BUFFER_BYTES = 192 * 2**20
 """What a camera may get ahead of the disk: two seconds of a Kinect."""
@@ -31,11 +28,8 @@ _FLUSH_INTERVAL_S = 0.5
 
 
 @dataclass
-class _Channel:
-    topic: str
-    metadata: dict[str, str]
+class _Channel(Channel):
     waits: bool
-    id: int = 0
     seq: int = 0
     lost: int = 0
     owes_gap: bool = False
@@ -51,10 +45,15 @@ class Recorder(FileOutput):
     name = "record"
 
     def __init__(
-        self, path: Path, graph: dict[str, Any], topics: Sequence[str] = (), overwrite: bool = False
+        self,
+        path: Path,
+        graph: dict[str, Any],
+        topics: Sequence[str] = (),
+        overwrite: bool = False,
+        storing: Storing = Storing(),  # noqa: B008
     ) -> None:
         super().__init__(path, overwrite)
-        self._graph = graph
+        self._graph, self._storing = graph, storing
         self._topics = topics
         self._channels: list[_Channel] = []
         self._buffer: deque[tuple[_Channel, int, Message, int]] = deque()
@@ -88,10 +87,14 @@ class Recorder(FileOutput):
     def claim(self) -> None:
         if not self._channels:
             raise UsageError("This graph has no input node to record. Add --record-topic TOPIC.")
-        claim_file(self.path, self.overwrite)
+        for path in (self.path, *later_parts(self.path)):
+            claim_file(path, self.overwrite)
+            if path.exists() and not path.is_file():
+                raise UsageError(f"Cannot record to {path}, which is a device or a pipe.")
 
     def create(self) -> None:
-        self._file = self.path.open("wb")
+        for path in later_parts(self.path):
+            path.unlink()
         self._thread.start()
 
     def _put(self, channel: _Channel, message: Message) -> None:
@@ -101,31 +104,28 @@ class Recorder(FileOutput):
             while channel.waits and self._buffered_bytes > _WAITING_BUFFER_BYTES:
                 self._changed.wait()
             self._raise_error()
-            if self._buffered_bytes > _BUFFER_BYTES and message.droppable:
+            if self._buffered_bytes > _BUFFER_BYTES and message.droppable and not message.timeless:
                 channel.lost += 1
                 channel.owes_gap = True
             else:
-                if channel.owes_gap:
+                if channel.owes_gap and not message.timeless:
                     message, channel.owes_gap = message.replace(gap=True), False
                 self._buffer.append((channel, channel.seq, message, size))
                 self._buffered_bytes += size
                 self._changed.notify_all()
-            channel.seq += 1
+            channel.seq += not message.timeless
 
     def _write_all(self) -> None:
         try:
-            with self._file:
-                writer = self._start()
+            parts = PartWriter(self.path, self._graph, list(self._channels), self._storing)
+            with contextlib.closing(parts):
                 flushed_s = time.monotonic()
                 while self._buffer or not self._closing:
-                    self._write_one(writer, flushed_s + _FLUSH_INTERVAL_S - time.monotonic())
+                    self._write_one(parts, flushed_s + _FLUSH_INTERVAL_S - time.monotonic())
                     if time.monotonic() >= flushed_s + _FLUSH_INTERVAL_S:
-                        writer.flush()
+                        parts.flush()
                         flushed_s = time.monotonic()
-                losses = {each.topic: str(each.lost) for each in self._channels if each.lost}
-                if losses:
-                    writer.add_metadata(f"{METADATA_NAME}.lost", losses)
-                writer.finish()
+                parts.finish({each.topic: str(each.lost) for each in self._channels if each.lost})
         except Exception as error:
             with self._changed:
                 self._error = error
@@ -133,34 +133,23 @@ class Recorder(FileOutput):
                 self._buffered_bytes = 0
                 self._changed.notify_all()
 
-    def _start(self) -> Writer:
-        # Raw sensor data is mostly noise: compressing it costs much of a core and saves little.
-        writer = Writer(self._file, compression=CompressionType.NONE)
-        writer.start(library="sensor-streamer")
-        graph = json.dumps(self._graph, default=str)
-        writer.add_metadata(METADATA_NAME, {"version": str(VERSION), "graph": graph})
-        for channel in self._channels:
-            channel.id = writer.register_channel(channel.topic, ENCODING, 0, channel.metadata)
-        writer.flush()
-        return writer
-
-    def _write_one(self, writer: Writer, timeout_s: float) -> None:
+    def _write_one(self, parts: PartWriter, timeout_s: float) -> None:
         with self._changed:
             self._changed.wait_for(lambda: self._buffer or self._closing, timeout_s)
             if not self._buffer:
                 return
             channel, seq, message, size = self._buffer.popleft()
-        now_ns = time.time_ns()
-        host_ns = now_ns if message.host_ns == UNSET else max(0, message.host_ns)
-        payload = msgpack.packb(wire.encode(message, seq))
-        writer.add_message(channel.id, now_ns, payload, host_ns, seq % 2**32)
+        parts.add(channel, seq, message)
         with self._changed:
             self._buffered_bytes -= size
             self._changed.notify_all()
 
     def _raise_error(self) -> None:
         if self._error:
-            raise RunError(f"Cannot record to {self.path}: {self._error}.") from self._error
+            reason = getattr(self._error, "strerror", None) or self._error
+            raise RunError(
+                f"Cannot record to {self.path}: {reason}. What was written before can be replayed."
+            ) from self._error
 
     async def close(self) -> None:
         if not self.created:

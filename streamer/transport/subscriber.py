@@ -3,17 +3,21 @@
 import logging
 from collections import Counter
 from collections.abc import AsyncIterator, Iterator
+from os import PathLike
+from pathlib import Path
 from typing import Annotated, Any, NamedTuple, Self
 
 import zmq
 import zmq.asyncio
 from pydantic import Field
 
+from streamer.core import limits
+from streamer.core.clocks import Continuity
 from streamer.core.errors import UsageError
 from streamer.core.message import Message
 from streamer.core.node import Source
 from streamer.transport import wire
-from streamer.transport.publisher import DEFAULT_ENDPOINT
+from streamer.transport.endpoints import DEFAULT_ENDPOINT, keep_alive
 
 log = logging.getLogger(__name__)
 
@@ -31,10 +35,16 @@ class Subscriber:
     """Iterate over it, with `for` or `async for`, to get (topic, seq, message).
 
     With no topics it takes them all. The loop ends when every topic has. The message after a
-    loss has `gap` set, and `counts` holds how many were `lost` and `malformed`.
+    loss has `gap` set, and `counts` holds how many were `lost` and `malformed`. It connects again
+    by itself. `keys` is a folder from `streamer keys`.
     """
 
-    def __init__(self, endpoint: str = DEFAULT_ENDPOINT, *topics: str) -> None:
+    def __init__(
+        self,
+        endpoint: str = DEFAULT_ENDPOINT,
+        *topics: str,
+        keys: str | PathLike[str] | None = None,
+    ) -> None:
         self.counts: Counter[str] = Counter()
         self._topics = set(topics)
         self._next_seq: dict[str, int] = {}
@@ -44,8 +54,17 @@ class Subscriber:
         self._socket.setsockopt(zmq.LINGER, 0)
         for topic in self._topics or [""]:
             self._socket.subscribe(topic)
+        self._socket.setsockopt(zmq.MAXMSGSIZE, limits.MESSAGE_BYTES)
+        keep_alive(self._socket)
         try:
+            if keys is not None:
+                from streamer.transport.keys import equip_subscriber
+
+                equip_subscriber(self._socket, Path(keys))
             self._socket.connect(endpoint)
+        except UsageError:
+            self.close()
+            raise
         except zmq.ZMQError:
             self.close()
             raise UsageError(
@@ -96,7 +115,9 @@ class Subscriber:
             self.counts["malformed"] += 1
             return None
         expected = self._next_seq.get(topic, seq)
-        self.counts["lost"] += max(0, seq - expected)
+        if seq < expected:  # The publisher has started again, and counts from 0.
+            self.counts["restarts"] += 1
+        self.counts["lost"] += seq - expected if seq >= expected else seq
         if message is None:
             self._next_seq[topic] = seq
             self._ended.add(topic)
@@ -111,19 +132,27 @@ class Subscribe(Source):
 
     endpoint: Annotated[str, Field(description="Where it publishes.")] = DEFAULT_ENDPOINT
     topic: Annotated[str, Field(description="The topic's whole name.")]
+    keys: Annotated[Path | None, Field(description="A folder from `streamer keys`.")] = None
+    persist: Annotated[bool, Field(description="When the topic ends, wait for its next run.")] = (
+        False
+    )
 
     @property
     def replayable(self) -> bool:
         return False
 
     def open(self) -> None:
-        self._subscriber = Subscriber(self.endpoint, self.topic)
+        self._subscriber = Subscriber(self.endpoint, self.topic, keys=self.keys)
         self._subscriber.counts = self.counts
 
     def read(self) -> Iterator[Message | None]:
-        while not self._subscriber.finished:
+        timeline = Continuity()
+        while self.persist or not self._subscriber.finished:
+            restarts = self.counts["restarts"]
             received = self._subscriber.receive(timeout_s=0.1)
-            yield received.message if received else None
+            if self.counts["restarts"] != restarts:
+                timeline.interrupt()
+            yield timeline.continued(received.message) if received else None
 
     def close(self) -> None:
         self._subscriber.close()

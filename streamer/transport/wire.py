@@ -1,15 +1,20 @@
 """Wire format, version 1: a msgpack header, then one frame for each array."""
 
 import dataclasses
+import functools
 import math
 import re
+import typing
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NotRequired
 
 import msgpack
 import numpy as np
+from pydantic import ConfigDict, TypeAdapter, with_config
+from typing_extensions import TypedDict
 
 from streamer.core.errors import UsageError
+from streamer.core.limits import HEADER_BYTES, MESSAGE_BYTES, check_limit
 from streamer.core.message import RESERVED_NAMES, Foreign, Message
 from streamer.core.registry import find_message_type
 
@@ -78,7 +83,10 @@ def encode(message: Message, seq: int) -> list[Any]:
     """The frames that follow the topic. Those of the arrays are views, not copies."""
     header, arrays = describe(message, seq)
     frames = (array.reshape(-1).view(np.uint8).data for array in arrays.values())
-    return [msgpack.packb(header), *frames]
+    packed, size = msgpack.packb(header), sum(each.nbytes for each in arrays.values())
+    check_limit(len(packed), HEADER_BYTES, "A header of {} bytes")
+    check_limit(size, MESSAGE_BYTES, "A message of {} bytes")
+    return [packed, *frames]
 
 
 def encode_end(seq: int, t_ns: int, host_ns: int) -> list[Any]:
@@ -89,6 +97,7 @@ def encode_end(seq: int, t_ns: int, host_ns: int) -> list[Any]:
 def decode(frames: Sequence[Any]) -> Decoded:
     """Read the frames that follow the topic. The arrays are read-only, and views if possible."""
     try:
+        check_limit(len(frames[0]), HEADER_BYTES, "a header of {} bytes")
         header = _checked(msgpack.unpackb(frames[0]), len(frames) - 1)
         if header["type"] == END:
             return Decoded(header["seq"], None)
@@ -136,7 +145,7 @@ def _message(type_name: str, fields: dict[str, Any]) -> Message:
     if not isinstance(fields["gap"], bool):
         raise ValueError("'gap' is not true or false")
     cls = find_message_type(type_name)
-    if cls is None or cls is Foreign or not _required_fields(cls) <= fields.keys():
+    if cls is None or cls is Foreign or not _fit(fields, cls):
         return Foreign().replace(_type_name=type_name, **fields)
     message = object.__new__(cls)
     vars(message).update(fields)
@@ -144,5 +153,21 @@ def _message(type_name: str, fields: dict[str, Any]) -> Message:
     return message
 
 
-def _required_fields(cls: type[Message]) -> set[str]:
-    return {each.name for each in dataclasses.fields(cls) if each.default is dataclasses.MISSING}
+def _fit(fields: dict[str, Any], cls: type[Message]) -> bool:
+    try:
+        _checker(cls).validate_python(fields, strict=True)  # type: ignore[arg-type]
+    except ValueError:
+        return False
+    return True
+
+
+@functools.cache
+def _checker(cls: type[Message]) -> TypeAdapter[Any]:
+    """Of the fields' presence and, for our own types, whose annotations are exact, their kinds."""
+    hints = typing.get_type_hints(cls) if cls.__module__.startswith("streamer.") else {}
+    kinds = {}
+    for each in dataclasses.fields(cls):
+        kind = hints.get(each.name, Any)
+        kinds[each.name] = kind if each.default is dataclasses.MISSING else NotRequired[kind]
+    table = TypedDict(cls.__name__, kinds)  # type: ignore[misc]
+    return TypeAdapter(with_config(ConfigDict(arbitrary_types_allowed=True))(table))

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import streamer
-from streamer.tof import Depth, DepthTruth
+from streamer.tof import Depth, DepthTruth, lens
 from streamer.tof.kinect2 import sensor, tables
 
 
@@ -108,7 +108,7 @@ def test_simulated_packets_decode_to_the_truth_and_kde_reaches_farther():
 def test_the_true_pose_puts_the_true_depth_on_the_walls():
     graph = streamer.load("kinect-depth", set={"input.motion": 50})
     *_, truth = streamer.stream(graph, "input.truth", duration_s=0.1)
-    x, y = tables.rays(tables.upright_intrinsics(sensor.TYPICAL_INTRINSICS))
+    x, y = lens.pixel_rays(tables.upright_intrinsics(sensor.TYPICAL_INTRINSICS), 424, 512)
     points = np.stack([x, y, np.ones_like(x)], axis=-1) * truth.depth[..., None]
     points = points @ truth.pose[:3, :3].T + truth.pose[:3, 3]
     assert np.linalg.norm(truth.pose[:3, 3]) > 0.3

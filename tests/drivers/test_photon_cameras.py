@@ -346,13 +346,21 @@ def test_a_profile_describes_a_labs_one_bit_firmware(board, tmp_path):
 
 
 @pytest.mark.parametrize(("code", "complaint"), [(-8, "no longer answers"), (-2, "in 21 tries")])
-def test_a_swissspad2_that_is_lost_ends_the_run_and_is_closed(
+def test_a_swissspad2_that_is_lost_can_end_the_run_and_is_closed(
     cli, board, tmp_path, code, complaint
 ):
     board.reads = [raw(IMAGES[0]), code]
     line = ("run", "spad-counts", "swissspad2://", "--set", "input.rate_hz=200")
-    status, _, errors = cli(*line, "--save", tmp_path)
+    status, _, errors = cli(*line, "--set=input.reconnect=false", "--save", tmp_path)
     assert (status, complaint in errors, board.calls[-1]) == (1, True, ("Close",))
+
+
+def test_a_swissspad2_that_comes_back_is_set_up_again(board):
+    board.reads = [raw(IMAGES[0]), -8, raw(IMAGES[1])]
+    graph = streamer.load("spad-counts", "swissspad2://", set={"input.rate_hz": 200})
+    first, second = itertools.islice(streamer.stream(graph, "input.frames"), 2)
+    assert (first.gap, second.gap, second.t_ns > first.t_ns) == (False, True, True)
+    assert [call[0] for call in board.calls].count("OpenBySerial") == 2
 
 
 @pytest.mark.parametrize(

@@ -220,7 +220,7 @@ def test_a_damaged_rig_file_is_refused(rig_json, change, message):
         ("cam0: {camera_model: pinhole}", "one camera"),
         (camchain(TRUTH.stereo, SIZES).replace("pinhole", "omni"), "'omni' is not pinhole"),
         (camchain(TRUTH.stereo, SIZES).replace("radtan", "fov"), "'fov' is not radtan"),
-        ("<?xml version='1.0'?>\n<opencv_storage><M1>", "OpenCV cannot parse"),
+        ("<?xml version='1.0'?>\n<opencv_storage><M1>", "no element found"),
     ],
     ids=range(6),
 )

@@ -10,10 +10,10 @@ from streamer.core.files import has_suffix
 from streamer.core.input import Driver, Input
 from streamer.events.input import EventInput
 from streamer.events.messages import DECODED, EventBatch, check_geometry
-from streamer_drivers.events.aedat_streams import AedatStreams, CameraNumber
+from streamer_drivers.events.aedat_streams import TRIGGER, AedatStreams, CameraNumber
 from streamer_drivers.events.inivation_triggers import edges
 
-_NO_TRIGGERS = np.empty(0, [("t", "<u8"), ("source", "u1")])
+_NO_TRIGGERS = np.empty(0, TRIGGER)
 
 
 class AedatFile(Driver):

@@ -1,13 +1,12 @@
 """The folders of the HS-ERGB and BS-ERGB data sets."""
 
-import zipfile
-import zlib
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from streamer.core.errors import UsageError
+from streamer.core.files import DAMAGED_ARRAY
 
 
 class Layout(NamedTuple):
@@ -34,7 +33,7 @@ def read_columns(path: Path, *keys: str) -> list[np.ndarray]:
         with path.open("rb") as file, np.lib.npyio.NpzFile(file) as stored:
             held = stored.files
             columns = [stored[key].ravel() for key in keys if key in held]
-    except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+    except (OSError, *DAMAGED_ARRAY) as error:
         raise UsageError(f"{path} is damaged, or is no .npz file: {error}") from None
     if len(columns) < len(keys):
         raise UsageError(f"{path} must hold {', '.join(keys)}, and holds: {', '.join(held)}.")

@@ -3,12 +3,11 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-import numpy as np
-
 from streamer.core.files import has_suffix
 from streamer.core.input import Driver, Input
 from streamer.events.frames import Frame
 from streamer_drivers.events.aedat_streams import AedatStreams, CameraNumber
+from streamer_drivers.frames.image_files import from_opencv
 
 
 class AedatFrames(Driver):
@@ -27,13 +26,12 @@ class AedatFrames(Driver):
 
     def read(self) -> Iterator[Frame]:
         for index, frame in enumerate(self._streams.packets(self._stream)):
-            image = frame["pixels"]
-            start_us, end_us = frame["exposure_begin_t"], frame["exposure_end_t"]
+            start_us, end_us = frame.exposure_us
             known = 0 < start_us < end_us
             yield Frame(
-                np.ascontiguousarray(image[..., :3]) if image.ndim == 3 else image,
+                from_opencv(frame.pixels),
                 index,
                 on_event_clock=True,
                 exposure_us=end_us - start_us if known else None,
-                t_ns=1000 * (start_us if known else frame["t"]),
+                t_ns=1000 * (start_us if known else frame.t_us),
             )

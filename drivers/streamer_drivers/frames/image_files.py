@@ -10,6 +10,7 @@ import numpy as np
 
 from streamer.core.errors import UsageError
 from streamer.core.files import has_suffix, numbers_in
+from streamer.core.images import decoded_image
 
 T = TypeVar("T")
 
@@ -38,10 +39,11 @@ def read_image(path: Path) -> np.ndarray:
     import cv2
 
     try:
-        data = np.fromfile(path, np.uint8)
+        image = decoded_image(np.fromfile(path, np.uint8), cv2.IMREAD_UNCHANGED)
     except OSError as error:
         raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
-    image = cv2.imdecode(data, cv2.IMREAD_UNCHANGED) if len(data) else None
+    except UsageError as error:
+        raise UsageError(f"{path}: {error}") from None
     if image is None:
         raise UsageError(f"{path} is damaged, or is not an image. Replace it.")
     return from_opencv(image)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from streamer.core.errors import UsageError
-from streamer.core.files import has_suffix
+from streamer.core.files import DAMAGED_ARRAY, has_suffix
 from streamer.tof.itof.input import ItofInput
 from streamer.tof.itof.messages import Taps
 from streamer_drivers.itof.file_driver import TapFile
@@ -59,6 +59,6 @@ def _figures(path: Path) -> dict[str, Any]:
             try:
                 numbers = np.asarray_chkfinite(file[name], float).ravel().tolist()
                 found[name] = sum(numbers) / len(numbers) if name == "temperature_c" else numbers
-            except (ValueError, ZeroDivisionError):
+            except (OSError, ZeroDivisionError, *DAMAGED_ARRAY):
                 raise UsageError(f"In {path}, '{name}' must be finite numbers.") from None
     return found

@@ -11,9 +11,10 @@ from pydantic import Field
 
 from streamer.core.errors import UsageError
 from streamer.core.input import Driver, Input
+from streamer.core.limits import SENSOR_PIXELS
 from streamer.photon.input import PhotonInput
 from streamer.photon.layouts import PACKED, UNPACKED
-from streamer.photon.messages import MOST_PIXELS, PhotonFrames
+from streamer.photon.messages import PhotonFrames
 from streamer_drivers.photon.series import Part
 
 log = logging.getLogger(__name__)
@@ -81,7 +82,7 @@ class FileDriver(Driver):
         return f"--set {self._node.name}.{name}={value}"
 
     def _check_size(self, path: Path, height: int, width: int) -> None:
-        if not 0 < height * width <= MOST_PIXELS:
+        if not 0 < height * width <= SENSOR_PIXELS:
             raise UsageError(f"{path} has frames of {height}×{width}, which no sensor gives.")
 
     def _counts(self, values: np.ndarray, path: Path) -> np.ndarray:

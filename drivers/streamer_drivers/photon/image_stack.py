@@ -8,6 +8,7 @@ import numpy as np
 
 from streamer.core.errors import UsageError
 from streamer.core.files import has_suffix
+from streamer.core.images import check_image_size
 from streamer.photon.layouts import UNPACKED
 from streamer_drivers.mapping import spans
 from streamer_drivers.photon.file_driver import FileDriver
@@ -73,6 +74,7 @@ def _pages(path: Path, span: range) -> list[np.ndarray]:
     """As many of these pages as can be read."""
     import cv2
 
+    check_image_size(path)
     # OpenCV prints every private TIFF tag and every failure, and we report those that matter.
     level = cv2.utils.logging.getLogLevel()
     cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)

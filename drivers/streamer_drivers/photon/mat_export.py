@@ -3,13 +3,13 @@
 import contextlib
 import json
 import logging
-import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 
 from streamer.core.errors import UsageError
+from streamer.core.files import DAMAGED_ARRAY
 from streamer.photon.layouts import UNPACKED
 from streamer_drivers.mapping import spans
 from streamer_drivers.photon.file_driver import FileDriver
@@ -78,7 +78,7 @@ def _explained(path: Path) -> Iterator[None]:
 
     try:
         yield
-    except (MatReadError, OSError, ValueError, TypeError, IndexError, zlib.error) as error:
+    except (MatReadError, OSError, UnboundLocalError, *DAMAGED_ARRAY) as error:
         raise UsageError(f"{path} is damaged, or not a MATLAB file: {error}") from None
 
 

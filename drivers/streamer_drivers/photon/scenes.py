@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 
 from streamer.core.errors import UsageError
+from streamer.core.images import decoded_image
 
 Shape = tuple[int, int]
 
@@ -164,7 +165,7 @@ def _linear(picture: np.ndarray) -> np.ndarray:
 
 def read_picture(path: Path) -> np.ndarray | None:
     """None if the file is not a still picture."""
-    picture = cv2.imdecode(
+    picture = decoded_image(
         np.fromfile(path, np.uint8, 2**28), cv2.IMREAD_ANYDEPTH | cv2.IMREAD_GRAYSCALE
     )
     return None if picture is None else _linear(picture)

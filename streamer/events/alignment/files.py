@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from xml.etree import ElementTree
 
-import cv2
 import numpy as np
 import yaml
 
@@ -18,8 +18,19 @@ from streamer.events.alignment.lens import Lens, Size
 
 FORMAT = "streamer-rig"
 VERSION = 1
+_DAMAGE = (
+    KeyError,
+    ValueError,
+    TypeError,
+    AttributeError,
+    SyntaxError,
+    RecursionError,
+    OverflowError,
+)
 _LARGEST_FILE_BYTES = 10**7
 _LARGEST_SIDE = 32766
+_MOST_ALIASES = 32
+"""Each can double what a YAML file stands for."""
 """The most that OpenCV warps."""
 _OFF_CENTRE = 0.15
 """How far from the middle, as a share of the side, a camera of unstated size has its axis."""
@@ -62,7 +73,7 @@ class CalibrationFile:
                 Calibration((1, 1), (1, 1), each.stereo, each.homography)
         except OSError as error:
             raise UsageError(f"Cannot read {error.filename}: {error.strerror}.") from None
-        except (KeyError, ValueError, TypeError, AttributeError, yaml.YAMLError) as error:
+        except (*_DAMAGE, yaml.YAMLError) as error:
             cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error)
             raise UsageError(
                 f"Cannot use {path} as a calibration: {' '.join(cause.split())}. Give a file from "
@@ -124,8 +135,7 @@ def _candidates(path: Path) -> Iterator[Candidate]:
     text = _text(path)
     if re.search(r"opencv[-_](matrix|storage)", text):
         return _from_opencv(text, path)
-    # The YAML parser knows neither tabs, which JSON allows, nor OpenCV's "%YAML:1.0".
-    table = json.loads(text) if text[:1] == "{" else yaml.safe_load(text.removeprefix("%YAML:1.0"))
+    table = _parsed(text)
     if isinstance(table, dict) and table.get("format") == FORMAT:
         return _from_ours(table)
     if isinstance(table, dict) and "cam0" in table:
@@ -220,21 +230,22 @@ def _from_opencv(text: str, path: Path) -> Iterator[Candidate]:
 
 
 def _opencv_table(text: str) -> dict[str, Any]:
-    """The matrices, lists of numbers and words at the top level."""
-    storage = cv2.FileStorage()
-    table: dict[str, Any] = {}
-    try:
-        storage.open(text, cv2.FILE_STORAGE_READ | cv2.FILE_STORAGE_MEMORY)
-        for name in storage.root().keys():  # noqa: SIM118 (it is no dict)
-            node = storage.getNode(name)
-            if node.isMap() and not node.getNode("dt").empty():
-                table[name] = node.mat()
-            elif node.isSeq():
-                table[name] = [node.at(i).real() for i in range(node.size())]
-            elif node.isString():
-                table[name] = node.string()
-    except cv2.error as error:
-        if error.code == cv2.Error.StsNoMem:
-            raise ValueError("a matrix's rows or cols is not a number") from None
-        raise ValueError(f"OpenCV cannot parse it ({error.err} {error.func})") from None
-    return table
+    """The matrices, lists and words at the top level. OpenCV's own parser crashes on damage."""
+    if text.startswith("<"):
+        table = {
+            each.tag: each.findtext("data", each.text) for each in ElementTree.fromstring(text)
+        }
+        words = {name: (value or "").replace('"', "").split() for name, value in table.items()}
+        return {name: each[0] if len(each) == 1 else each for name, each in words.items()}
+    table = _parsed(re.sub(r"!!opencv-[\w-]+", "", text))
+    return {name: e.get("data") if isinstance(e, dict) else e for name, e in table.items()}
+
+
+def _parsed(text: str) -> Any:
+    # The YAML parser knows neither tabs, which JSON allows, nor OpenCV's "%YAML:1.0".
+    if text[:1] == "{":
+        return json.loads(text)
+    text = text.removeprefix("%YAML:1.0")
+    if sum(isinstance(each, yaml.AliasToken) for each in yaml.scan(text)) > _MOST_ALIASES:
+        raise ValueError("it has too many aliases")
+    return yaml.safe_load(text)

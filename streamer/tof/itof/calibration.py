@@ -1,8 +1,6 @@
 """What corrects one camera's phases, and its file. docs/itof.md gives the format."""
 
 import json
-import zipfile
-import zlib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO, Self
@@ -10,6 +8,7 @@ from typing import BinaryIO, Self
 import numpy as np
 
 from streamer.core.errors import UsageError
+from streamer.core.files import DAMAGED_ARRAY
 from streamer.tof.lens import whole_intrinsics
 
 FORMAT = "streamer-itof"
@@ -70,7 +69,7 @@ class ItofCalibration:
             raise
         except OSError as error:
             raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
-        except (ValueError, LookupError, TypeError, EOFError, zipfile.BadZipFile, zlib.error):
+        except DAMAGED_ARRAY:
             raise UsageError(
                 f"{path} is not a whole file from `streamer calibrate itof`."
             ) from None

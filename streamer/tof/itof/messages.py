@@ -3,11 +3,11 @@
 import numpy as np
 
 from streamer.core.errors import UsageError
+from streamer.core.limits import SENSOR_PIXELS
 from streamer.core.message import Message
 from streamer.tof.messages import DepthImage, Mount
 
 MOST_TAPS = 64
-MOST_PIXELS = 2**24
 
 
 class Taps(Message):
@@ -66,8 +66,8 @@ def check_taps(taps: np.ndarray) -> None:
 
 
 def check_shape(taps: int, height: int, width: int) -> None:
-    if not (2 <= taps <= MOST_TAPS and 0 < height * width <= MOST_PIXELS):
+    if not (2 <= taps <= MOST_TAPS and 0 < height * width <= SENSOR_PIXELS):
         raise UsageError(
-            f"A cycle has 2 to {MOST_TAPS} taps of up to {MOST_PIXELS:,} pixels, not {taps} of "
+            f"A cycle has 2 to {MOST_TAPS} taps of up to {SENSOR_PIXELS:,} pixels, not {taps} of "
             f"{height}×{width}. The axes are (cycles, taps, H, W)."
         )

@@ -19,6 +19,8 @@ class KinectCalibration(Message):
     """The factory's fx, fy, cx, cy, k1, k2, k3, p1 and p2, which describe the mirrored image."""
     color: dict[str, float] | None = None
 
+    timeless = True
+
     def validate(self) -> None:
         _check_calibration(self.p0, self.ir)
 

@@ -37,10 +37,12 @@ class KinectInput(Input):
             match message:
                 case KinectCalibration():
                     calibration = message
-                    yield Undecoded(message, timeless=True)
+                    yield Undecoded(message)
                 case KinectPacket() if calibration:
                     yield Undecoded(message)
                     yield KinectPorts(raw=self._calibrated(message, calibration))
+                case KinectPacket() if self.driver.replays:  # The recording's start is damaged.
+                    self.counts["packets_before_a_calibration"] += 1
                 case DepthTruth():
                     yield Undecoded(message)
                     yield KinectPorts(truth=message)

@@ -8,6 +8,7 @@ import numpy as np
 from streamer.compute.buffers import BufferPool
 from streamer.compute.jit import given, kernel
 from streamer.core.errors import UsageError
+from streamer.core.images import decoded_image
 from streamer.tof.kinect2.sensor import COLOR_HEIGHT, COLOR_WIDTH, HEIGHT, TYPICAL_INTRINSICS, WIDTH
 
 # The factory's polynomials take hundredths of a depth pixel, and give this much a colour pixel.
@@ -38,7 +39,10 @@ def decoded_jpeg(jpeg: np.ndarray) -> np.ndarray | None:
     """BGR as the camera gives it, mirrored. None if it is broken."""
     # A decoder makes up the rest of a file that was cut, so look for its end marker.
     whole = b"\xff\xd9" in jpeg[-4096:].tobytes()
-    picture = cv2.imdecode(jpeg, cv2.IMREAD_COLOR) if whole else None
+    try:
+        picture = decoded_image(jpeg, cv2.IMREAD_COLOR) if whole else None
+    except UsageError:  # Its size is what broke.
+        return None
     return (
         picture
         if picture is not None and picture.shape[:2] == (COLOR_HEIGHT, COLOR_WIDTH)
