@@ -87,7 +87,7 @@ def scored(interpolators, frames, times_us, events):
 
 def row(name, results):
     tables, attention = zip(*results, strict=True)
-    cells = (f"{psnr:.1f} / {ssim:.3f}" for psnr, ssim in np.mean(tables, axis=(0, 2)))
+    cells = (f"{psnr:.2f} / {ssim:.3f}" for psnr, ssim in np.mean(tables, axis=(0, 2)))
     shares = " / ".join(f"{100 * each:.0f}" for each in np.mean(attention, axis=0))
     print(f"| {name} |", " | ".join(cells), f"| {shares} |", flush=True)
     return np.mean(tables, axis=0)[..., 0]
