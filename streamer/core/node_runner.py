@@ -71,8 +71,8 @@ class NodeRunner(Runner):
         one_output = len(self.outputs) == 1
         latencies_ns = self.latencies_ns
         # Calling a generator or a coroutine function runs none of it, so that needs no thread.
-        inline = node.inline or inspect.isgeneratorfunction(process)
-        inline |= inspect.iscoroutinefunction(process)
+        awaits = inspect.iscoroutinefunction(process)
+        inline = node.inline or awaits or inspect.isgeneratorfunction(process)
 
         while True:
             if joins and await self._note_ended_inputs():
@@ -110,7 +110,7 @@ class NodeRunner(Runner):
             if self.changes:
                 await self._call(self.apply_changes)
                 started_ns = perf_counter_ns()
-            result = process(*given) if inline and given else None
+            result: Any = process(*given) if inline and given else None
             done_ns = perf_counter_ns()
             self.busy_ns += done_ns - started_ns
 
@@ -119,6 +119,9 @@ class NodeRunner(Runner):
                 self._born_ns = born_ns
                 if not inline:
                     result = await self._call(process, *given)
+                    done_ns = perf_counter_ns()
+                elif awaits:
+                    result = await result
                     done_ns = perf_counter_ns()
                 if result is message and one_output and not self._gaps:
                     if self.offer(0, entry):  # Passed on unchanged, so already stamped and sealed.

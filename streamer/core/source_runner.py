@@ -42,12 +42,12 @@ class SourceRunner(Runner):
         self._pacer = Pacer(playback.speed if self.node.replayable else math.inf)
         self._host_clock = HostClock()
         self._stopping = threading.Event()
-        self._credit = threading.Semaphore(_LIVE_READ_AHEAD if step.live else _READ_AHEAD)
+        self.credit = threading.Semaphore(_LIVE_READ_AHEAD if step.live else _READ_AHEAD)
 
     def stop(self) -> None:
         """End the stream after the current message. Safe from any thread."""
         self._stopping.set()
-        self._credit.release()
+        self.credit.release()
 
     async def run(self) -> None:
         ports = zip(self.step.ports.outputs, self.outputs, strict=True)
@@ -116,25 +116,35 @@ class SourceRunner(Runner):
 
     async def _run_threaded(self) -> None:
         loop = asyncio.get_running_loop()
-        arrived: asyncio.Queue[tuple[int, Entry] | None] = asyncio.Queue()
+        arrived: deque[tuple[int, Entry] | None] = deque()
+        any_arrived = asyncio.Event()
+
+        def hand_over(item: tuple[int, Entry] | None) -> None:
+            arrived.append(item)
+            if len(arrived) <= 1:  # Otherwise the loop is already on its way.
+                loop.call_soon_threadsafe(any_arrived.set)
 
         def read() -> None:
             try:
                 for port, message in self._messages():
                     if (wait_s := self._pacer.wait_s(message)) > 0:
                         self._stopping.wait(wait_s)
-                    self._credit.acquire()
-                    entry = (message, seal(message), perf_counter_ns())
-                    loop.call_soon_threadsafe(arrived.put_nowait, (port, entry))
+                    self.credit.acquire()
+                    hand_over((port, (message, seal(message), perf_counter_ns())))
             finally:
-                loop.call_soon_threadsafe(arrived.put_nowait, None)
+                hand_over(None)
 
         reading = self.in_thread(read)
         try:
-            while item := await arrived.get():
+            while True:
+                while not arrived:
+                    await any_arrived.wait()
+                    any_arrived.clear()
+                if not (item := arrived.popleft()):
+                    break
                 if self._put(*item):
                     await self.make_room(item[0])
-                self._credit.release()
+                self.credit.release()
             await reading
         finally:
             reading.cancel()

@@ -15,7 +15,7 @@ from streamer.workers.segments import Lease, Segment, Segments, lease_under
 
 _LENGTH = struct.Struct("<I")
 _SHARED_FROM_BYTES = 2**15
-_MOST_MAPPED, _MOST_MAPPED_BYTES = 128, 2**29
+_MOST_MAPPED, _MOST_MAPPED_BYTES = 256, 2**29
 MOST_NEW_SEGMENTS = 250
 """In one sending. Linux passes no more descriptors at once."""
 
@@ -57,7 +57,7 @@ class Link:
         if array.nbytes < _SHARED_FROM_BYTES:
             return [array.dtype.str, array.shape, array.tobytes()]
         if (lease := lease_under(array)) is not None and array.flags.c_contiguous:
-            offset = array.__array_interface__["data"][0] - lease.segment.address
+            offset = array.ctypes.data - lease.segment.address
         else:
             lease, offset = self._segments.lease(array.nbytes), 0
             np.ndarray(array.shape, array.dtype, lease)[...] = array

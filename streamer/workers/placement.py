@@ -9,6 +9,8 @@ from streamer.core.errors import UsageError
 from streamer.core.graph import Graph
 from streamer.core.output import Output
 from streamer.core.runtime import Run
+from streamer.core.source_runner import SourceRunner
+from streamer.workers.host import MOST_AT_ONCE
 from streamer.workers.process import WorkerProcess
 from streamer.workers.segments import Segments
 from streamer.workers.stand_in import StandIn
@@ -37,6 +39,8 @@ class Workers(Output):
         for name, (worker, described) in self._placed.items():
             runner = self._run.runners[name]
             node: Any = runner.node
+            if isinstance(runner, SourceRunner) and not runner.step.live:
+                runner.credit.release(MOST_AT_ONCE)  # What comes together goes on together.
             if node.takes_gpu_arrays:
                 runner.download = self._run.download
             node.__class__ = type(type(node).__name__, (StandIn, type(node)), {})

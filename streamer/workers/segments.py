@@ -1,8 +1,10 @@
 """Shared memory that has no name, and so goes with the last process that holds it."""
 
+import contextlib
 import itertools
 import mmap
 import os
+import resource
 import tempfile
 import weakref
 from collections import defaultdict, deque
@@ -10,7 +12,8 @@ from typing import Any
 
 import numpy as np
 
-_SPARE_BYTES = 2**27
+_BYTE = np.dtype(np.uint8)
+_SPARE_BYTES = 2**28
 """Of each size."""
 
 
@@ -33,7 +36,7 @@ class Lease(np.ndarray[Any, Any]):
 
     @classmethod
     def of(cls, segment: Segment, to: Any, token: Any) -> "Lease":
-        lease = cls(len(segment.memory), np.uint8, segment.memory)
+        lease = cls(len(segment.memory), _BYTE, segment.memory)
         lease.segment, lease.returned = segment, (to, token)
         return lease
 
@@ -54,13 +57,17 @@ class Segments:
     """Those of one process, and those that it has been sent."""
 
     def __init__(self) -> None:
+        # Each segment takes descriptors, and a user may keep thousands of messages.
+        with contextlib.suppress(ValueError):
+            most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+            resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
         self._keys = itertools.count(os.getpid() << 32)
         self._free: dict[int, deque[Segment]] = defaultdict(deque)
         self._mapped: weakref.WeakValueDictionary[int, Segment] = weakref.WeakValueDictionary()
 
     def lease(self, size: int) -> Lease:
         size = 1 << (size - 1).bit_length()  # Pages that are never touched cost nothing.
-        free = self._free.setdefault(size, deque(maxlen=max(2, min(128, _SPARE_BYTES // size))))
+        free = self._free.setdefault(size, deque(maxlen=max(2, min(256, _SPARE_BYTES // size))))
         try:
             segment = free.pop()
         except IndexError:
