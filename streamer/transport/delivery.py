@@ -1,12 +1,25 @@
-"""Keeps a publisher's connections open until each subscriber has read to their end.
-
-ZeroMQ closes a connection as soon as the last message is in the kernel's buffer. Over ipc, a
-subscriber whose own queue is full then sees a hang-up, and discards what it had yet to read.
-"""
+"""What ZeroMQ does not tell a publisher: how much it holds, and how its connections fare."""
 
 import contextlib
+import select
 import socket
+import weakref
 from collections.abc import Iterable
+
+
+class Backlog:
+    """The messages whose arrays ZeroMQ still holds for any subscriber. It copies small ones."""
+
+    def __init__(self) -> None:
+        self._sizes: dict[object, int] = {}
+
+    def add(self, frames: list[bytes | memoryview]) -> None:
+        if isinstance(largest := max(frames, key=len), memoryview):
+            self._sizes[key := object()] = sum(map(len, frames))
+            weakref.finalize(largest, self._sizes.pop, key).atexit = False
+
+    def exceeds(self, size_bytes: int, messages: int) -> bool:
+        return len(self._sizes) > messages and sum(self._sizes.copy().values()) > size_bytes
 
 
 class Connections:
@@ -30,8 +43,20 @@ class Connections:
         finally:
             borrowed.detach()
 
+    def cut_the_stalled(self) -> None:
+        """ZeroMQ then lets their queues go, and their ends connect again."""
+        for connection in self._open:
+            (waiting := select.poll()).register(connection, select.POLLOUT)
+            if not waiting.poll(0):
+                with contextlib.suppress(OSError):
+                    connection.shutdown(socket.SHUT_RDWR)
+
     def all_read(self) -> bool:
-        """Call once ZeroMQ has let go. A subscriber hangs up when it reaches the end."""
+        """Call once ZeroMQ has let go. A subscriber hangs up when it reaches the end.
+
+        ZeroMQ closes a connection once the last message is in the kernel's buffer. Over ipc, a
+        subscriber whose own queue is full then sees a hang-up, and discards what it had to read.
+        """
         for connection in list(self._open):
             try:
                 with contextlib.suppress(OSError):

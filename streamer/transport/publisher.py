@@ -19,7 +19,7 @@ from streamer.core.plan import Plan
 from streamer.core.runtime import Run
 from streamer.core.statistics import RunStatistics
 from streamer.transport import wire
-from streamer.transport.delivery import Connections
+from streamer.transport.delivery import Backlog, Connections
 from streamer.transport.endpoints import DEFAULT_ENDPOINT, check_bindable, keep_alive
 
 log = logging.getLogger(__name__)
@@ -29,6 +29,8 @@ _STATISTICS_EVERY_S = 1.0
 _LONGEST_SUBSCRIPTION_BYTES = 4096
 _QUEUE_BYTES = 32 * 2**20
 """What one subscriber's send queue may hold, though never fewer than two messages."""
+_ALL_QUEUES_BYTES = 128 * 2**20
+"""Reached only if messages grow after the first ones, or many subscribers stall."""
 _QUEUE_MESSAGES = 1000
 _IPC_BUFFER_BYTES = 2**20
 _POLL_S = 0.001
@@ -63,6 +65,7 @@ class Publisher(Output):
         self._subscriptions = 0
         self._descriptors: set[int] = set()
         self._queue_messages = _QUEUE_MESSAGES
+        self._backlog, self._sent = Backlog(), 0
         self._topics: list[_Topic] = []
         self._opened = False
         self._interrupted = False
@@ -153,19 +156,32 @@ class Publisher(Output):
 
     async def send(self, frames: list[bytes | memoryview]) -> None:
         self._read_subscriptions()
-        fitting = max(2, _QUEUE_BYTES // sum(map(len, frames)))
-        if fitting < self._queue_messages:  # ZeroMQ's limit is in messages, so follow the largest.
-            self._queue_messages = fitting
-            self._socket.setsockopt(zmq.SNDHWM, fitting)
+        while self._backlog.exceeds(_QUEUE_BYTES, 1) and not self._out_of_patience():
+            await asyncio.sleep(_POLL_S)
+        if not self._lossless:
+            self._bound_queues(sum(map(len, frames)))
         while True:
             try:
                 self._socket.send_multipart(frames, zmq.NOBLOCK, copy=False)
             except zmq.Again:
-                if self._out_of_patience():  # Serve whoever still has room, and wait for no one.
+                if self._out_of_patience():
                     self._socket.setsockopt(zmq.XPUB_NODROP, 0)
                 await asyncio.sleep(_POLL_S)
             else:
-                return
+                self._sent += 1
+                return self._backlog.add(frames)
+
+    def _bound_queues(self, size: int) -> None:
+        # ZeroMQ's limit is in messages, and it learns of those that have left only at each half of
+        # the limit. One that is odd, or lowered past the count so far, could shut a queue for good.
+        fitting = 2 * max(1, _QUEUE_BYTES // size // 2)
+        if self._sent < fitting < self._queue_messages:
+            self._queue_messages = fitting
+            self._socket.setsockopt(zmq.SNDHWM, fitting)
+        if self._backlog.exceeds(_ALL_QUEUES_BYTES, 8):
+            self._backlog = Backlog()
+            with contextlib.closing(Connections(self.endpoint, self._descriptors)) as connections:
+                connections.cut_the_stalled()
 
     async def close(self) -> None:
         try:

@@ -1,13 +1,16 @@
 import asyncio
 import socket
 import threading
+import weakref
+from collections.abc import Iterator
 from pathlib import Path
 
+import numpy as np
 import pytest
 import zmq
 
 import streamer
-from helpers import PATIENCE_S, chain, receive
+from helpers import PATIENCE_S, chain, receive, wait_until
 from streamer.core.basic import Count
 from streamer.transport import wire
 
@@ -135,3 +138,41 @@ def test_an_ipc_endpoint_never_replaces_a_file(endpoint):
     with pytest.raises(streamer.UsageError, match="existing file"):
         streamer.run(chain(), publish=endpoint)
     assert path.read_text() == "thesis"
+
+
+def growing(*, small: int, large: int) -> Iterator[Count]:
+    for index in range(small + large):
+        yield Count(index, np.zeros(8 if index < small else 2**22, np.uint8), t_ns=index * 10**7)
+
+
+@pytest.mark.parametrize("live", [False, True])
+def test_large_messages_after_small_ones_still_arrive(either_endpoint, live):
+    graph = streamer.Graph()
+    graph.topic(graph.add("out", growing, small=41, large=30))
+    with streamer.Subscriber(either_endpoint) as subscriber:
+        run = streamer.prepare(graph, publish=either_endpoint, wait_for=1, live=live)
+        thread = threading.Thread(target=asyncio.run, args=[run.execute()], daemon=True)
+        thread.start()
+        assert len(drain(subscriber)) > 41 + (5 if live else 29)
+    thread.join(PATIENCE_S)
+
+
+def test_a_subscriber_that_stalls_as_messages_grow_is_cut_off_and_comes_back(either_endpoint):
+    held, most = weakref.WeakValueDictionary(), [0]
+
+    def watch(message: Count) -> None:
+        held[message.index] = message.data
+        most[0] = max(most[0], sum(each.nbytes for each in list(held.values())))
+
+    graph = streamer.Graph()
+    graph.topic(graph.add("out", growing, small=300, large=150))
+    graph.add("watch", streamer.node(inline=True)(watch), "out")
+    with streamer.Subscriber(either_endpoint) as stalled:
+        run = streamer.prepare(graph, publish=either_endpoint, wait_for=1, live=True, speed=2)
+        thread = threading.Thread(target=asyncio.run, args=[run.execute()], daemon=True)
+        thread.start()
+        wait_until(lambda: run.statistics().node("out").emitted == 450)
+        received = drain(stalled)
+    assert most[0] < 60 * 2**22
+    assert len(received) + stalled.counts["lost"] == run.statistics().node("publish:out").received
+    thread.join(PATIENCE_S)
