@@ -20,7 +20,7 @@ def figures(setup: Setup) -> Iterator[Figure]:
             run(graph, record=take, duration_s=seconds, overwrite=True)
             what = f"512×256, {bits} bit(s) at {rate_hz} Hz"
             yield from _timed(what, "spad-video", take, ("learned", "merge"), 2 * setup.seconds)
-        for width, height, seconds in [(346, 260, 0.4), (1280, 720, 0.1)]:
+        for width, height, seconds in [(346, 260, 0.4), (1280, 720, 0.2)]:
             sizes = {"width": width, "height": height, "frame_width": width, "frame_height": height}
             for colours in ("mono", "rgb"):
                 rig = {f"*.{k}": v for k, v in (sizes | {"frame_format": colours}).items()}

@@ -1,14 +1,16 @@
 """Unpacks the compressed blocks of files, which may be cut, damaged or far too large."""
 
 import contextlib
+from typing import TypeVar
 
 import lz4.frame
 import zstandard
 
+Data = TypeVar("Data", bytes, memoryview)
 _PIECE_BYTES = 2**22
 
 
-def decompressed(stored: bytes, codec: str, most_bytes: int) -> bytes:
+def decompressed(stored: Data, codec: str, most_bytes: int) -> Data | bytes:
     """As much as can be had. `codec` is "lz4", "zstd", or "" for none."""
     if not codec:
         return stored

@@ -6,9 +6,24 @@ from torch.nn import functional
 
 
 def box(images: Tensor, side: int) -> Tensor:
-    """The mean over a square of odd `side`, as far as it lies inside the image."""
-    rows = functional.avg_pool2d(images, (side, 1), 1, (side // 2, 0), count_include_pad=False)
-    return functional.avg_pool2d(rows, (1, side), 1, (0, side // 2), count_include_pad=False)
+    """The mean over a square of odd `side`, as far as it lies inside the image.
+
+    From shifted copies, which onnxruntime adds several times faster than it pools.
+    """
+    reach = side // 2
+    for axis, padding in ((2, (0, 0, reach, reach)), (3, (reach, reach))):
+        length = images.shape[axis]
+        places = torch.arange(length, device=images.device)
+        inside = places.clamp(max=reach) + places.flip(0).clamp(max=reach) + 1
+        total = functional.pad(images, padding)
+        for count, step in ((3, 1), (side // 3, 3)) if side % 3 == 0 else ((side, 1),):
+            span = total.shape[axis] - (count - 1) * step
+            total = sum(
+                (total.narrow(axis, n * step, span) for n in range(1, count)),
+                total.narrow(axis, 0, span),
+            )
+        images = total * (1 / inside).view(-1, *[1] * (3 - axis))
+    return images
 
 
 def squeezed(deviations: Tensor) -> Tensor:

@@ -25,14 +25,20 @@ def bundled_model(kind: str) -> Path:
 
 
 class Model:
-    """`kind` is the name under which `streamer train` makes such a model."""
+    """`kind` is the name under which `streamer train` makes such a model.
 
-    def __init__(self, path: Path, kind: str, device: Device = "cpu") -> None:
+    With `shares`, a call takes half the cores, as other work runs beside it. That gets more done,
+    since many of onnxruntime's operations use only one.
+    """
+
+    def __init__(self, path: Path, kind: str, device: Device = "cpu", shares: bool = False) -> None:
         os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # It is read on import.
         import onnxruntime
 
         options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads, options.log_severity_level = thread_count(), 4
+        options.intra_op_num_threads = max(1, thread_count() // (1 + shares))
+        options.log_severity_level = 4
+        options.enable_mem_pattern = not shares  # Each call at once would get its own large block.
         # Spinning would take the cores from the kernels that run between two calls.
         options.add_session_config_entry("session.force_spinning_stop", "1")
         providers = ["CPUExecutionProvider"]

@@ -35,6 +35,7 @@ _STEPS = [
     (2, 10, 0.04, 2),
     (2, 10, 0.04, 1),
 ]
+_QUICK_STEPS = [*_STEPS[:2], (4, 20, 0.1, 1), (2, 16, 0.05, 1)]
 _COHERENCE_BINNING = 8
 # In pixels per block.
 _HALF_RELIABLE_ERROR = 0.1
@@ -79,7 +80,7 @@ class PhaseFlow:
         """The pixels are worked on by the processor, and the grid of cells always by the CPU."""
         self._show(counts, block, self._settings.repair)
         flow, stiffness, textured = np.zeros((2, 3, 3)), _FIRST_STIFFNESS, False
-        for binning, cell_pixels, jump, solves in _STEPS:
+        for binning, cell_pixels, jump, solves in _QUICK_STEPS if self._settings.quick else _STEPS:
             if level := self._levels.get(binning):
                 grid, cell = self._grid(cell_pixels)
                 by_pixel, textured = level.constraints(_resized(flow, level.shape), textured)

@@ -39,6 +39,7 @@ class FlowSettings(BankSettings):
     method: Annotated[
         Literal["phase", "published"], Field(description="phase, which is ours, or published.")
     ] = "phase"
+    quick: Annotated[bool, Field(description="Phase: fewer steps, on a coarser grid.")] = False
     smoothness: Annotated[
         Tunable[float], Field(ge=1e-3, le=1e3, description="Scales the prior that phase estimates.")
     ] = 1.0

@@ -11,12 +11,14 @@ from collections.abc import Container, Iterator
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
+import numpy as np
 from mcap.exceptions import McapError
 from mcap.opcode import Opcode
 from mcap.records import Metadata
 from mcap.stream_reader import StreamReader
 from mcap.writer import MCAP0_MAGIC
 
+from streamer.compute.buffers import BufferPool
 from streamer.core import limits
 from streamer.core.compression import decompressed
 from streamer.core.errors import UsageError
@@ -58,7 +60,7 @@ class McapFile:
         """`metadata` is the record called `name`, if that comes first."""
         self.path, self.size = path, path.stat().st_size
         self.metadata: dict[str, str] = {}
-        self.cut = False
+        self.cut, self._pool = False, BufferPool()
         self.damaged_at: set[int] = set()
         with path.open("rb") as file:
             head = io.BytesIO(file.read(2 * limits.GRAPH_FILE_BYTES))
@@ -100,9 +102,10 @@ class McapFile:
         self, file: BinaryIO, chunk: _Chunk, channels: Container[int]
     ) -> list[tuple[int, memoryview]]:
         file.seek(chunk.start)
-        stored = file.read(
-            min(chunk.stop, self.size) - chunk.start if chunk.start < self.size else 0
-        )
+        stored = self._pool.empty(
+            (max(0, min(chunk.stop, self.size) - chunk.start),), np.uint8
+        ).data
+        stored = stored[: file.readinto(stored)]  # type: ignore[attr-defined]
         contents = decompressed(stored, chunk.codec.decode(), chunk.size)
         found = list(_whole_messages(memoryview(contents)))
         wanted = [each for each in found if each[0] in channels]

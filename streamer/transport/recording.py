@@ -30,6 +30,10 @@ REPEAT_NS = 10**9
 
 _PART = re.compile(r"\.part\d{4,}$")
 _SEEK_BYTES = 2**22
+_VIEWED_FROM_BYTES = 2**18
+"""A smaller message is copied, so that keeping it does not keep its whole chunk."""
+_SHORT_LIST, _LENGTH_BYTES = 0x9, {0xC4: 1, 0xC5: 2, 0xC6: 4}
+"""msgpack's codes for a list of up to 15, and for bytes."""
 
 
 def part_path(first: Path, number: int) -> Path:
@@ -74,6 +78,18 @@ def _head_of(path: Path) -> _Head:
         return _Head(file, stored["id"], int(stored["part"]), graph, channels)
     except (LookupError, ValueError, TypeError, AttributeError, RecursionError):
         raise UsageError(f"{path} is damaged: its description cannot be read.") from None
+
+
+def _frames_in(payload: memoryview) -> Any:
+    """msgpack would copy a sensor's frames, which is most of the cost of replaying them."""
+    if len(payload) < _VIEWED_FROM_BYTES or payload[0] >> 4 != _SHORT_LIST:
+        return msgpack.unpackb(payload)
+    frames, start = [], 1
+    for _ in range(payload[0] & 15):
+        data = start + 1 + _LENGTH_BYTES[payload[start]]
+        start = data + int.from_bytes(payload[start + 1 : data], "big")
+        frames.append(payload[data:start])
+    return frames
 
 
 class Recording:
@@ -152,8 +168,8 @@ class Recording:
                 for channel, payload in file.messages(wanted, start - before):
                     self.progress = (before + file.position) / self._starts[-1]
                     try:
-                        seq, message = wire.decode(msgpack.unpackb(payload))
-                    except (ValueError, TypeError):
+                        seq, message = wire.decode(_frames_in(payload))
+                    except (ValueError, TypeError, LookupError):
                         message = None
                     if message is None:
                         file.damaged_at.add(file.position)

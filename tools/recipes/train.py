@@ -25,7 +25,7 @@ from streamer.photon.video.aligning import Aligner
 from streamer.photon.video.planes import PLANES as PHOTON_PLANES
 
 SIDE = 160
-_aligner = functools.cache(Aligner)
+_aligner = functools.cache(lambda: Aligner(quick=False))
 _matchers = functools.cache(lambda: (Matcher(), Matcher()))
 
 

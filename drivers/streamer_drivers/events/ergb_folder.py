@@ -5,13 +5,14 @@ from pathlib import Path
 
 import numpy as np
 
+from streamer.compute.ahead import map_ahead
 from streamer.core.errors import UsageError
 from streamer.core.files import numbered_files, positions_in_series
 from streamer.core.input import SIMULATOR, Driver, Input
 from streamer.events.input import EventInput
 from streamer.events.messages import DECODED, LARGEST_SIDE, EventBatch, check_geometry
 from streamer_drivers.events.ergb_layout import layout_of, read_columns
-from streamer_drivers.frames.image_files import image_size, images_in, read_ahead
+from streamer_drivers.frames.image_files import image_size, images_in
 
 
 def nearest_pixel(coordinates: np.ndarray) -> np.ndarray:
@@ -40,7 +41,7 @@ class ErgbFolder(Driver):
         check_geometry(*self._size)
 
     def read(self) -> Iterator[EventBatch]:
-        for index, batch in enumerate(read_ahead(self._batch, self._paths)):
+        for index, batch in enumerate(map_ahead(self._batch, self._paths)):
             self.progress = (index + 1) / len(self._paths)
             missing = index > 0 and self._positions[index] > self._positions[index - 1] + 1
             yield batch.replace(gap=missing)

@@ -1,10 +1,6 @@
 """Image files, with their values and bit depth kept."""
 
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 
@@ -12,10 +8,7 @@ from streamer.core.errors import UsageError
 from streamer.core.files import has_suffix, numbers_in
 from streamer.core.images import decoded_image
 
-T = TypeVar("T")
-
 _SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".pgm", ".ppm", ".webp")
-_THREADS = 2
 
 
 def images_in(folder: Path) -> list[Path]:
@@ -53,15 +46,3 @@ def image_size(path: Path) -> tuple[int, int]:
     """The width and the height."""
     height, width = read_image(path).shape[:2]
     return width, height
-
-
-def read_ahead(read: Callable[[Path], T], paths: Iterable[Path]) -> Iterator[T]:
-    """What `read` gives for each file, in order, with the next few decoded on threads."""
-    pending: deque[Future[T]] = deque()
-    with ThreadPoolExecutor(_THREADS, "read-ahead") as pool:
-        for path in paths:
-            pending.append(pool.submit(read, path))
-            if len(pending) > _THREADS:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()

@@ -4,13 +4,14 @@ import logging
 from collections.abc import Iterator
 from pathlib import Path
 
+from streamer.compute.ahead import map_ahead
 from streamer.core.errors import UsageError
 from streamer.core.files import numbered_files, numbers_in
 from streamer.core.input import SIMULATOR, Driver, Input
 from streamer.events.frames import Frame
 from streamer_drivers.events.ergb_layout import BS_ERGB, Layout, layout_of, read_columns
 from streamer_drivers.events.text_table import TimeUnit
-from streamer_drivers.frames.image_files import images_in, read_ahead, read_image
+from streamer_drivers.frames.image_files import images_in, read_image
 from streamer_drivers.frames.image_list import listed_images, timestamps_us
 
 log = logging.getLogger(__name__)
@@ -48,7 +49,7 @@ class ImageFolder(Driver):
 
     def read(self) -> Iterator[Frame]:
         previous = None
-        images = read_ahead(read_image, self._paths)
+        images = map_ahead(read_image, self._paths)
         for count, (index, image) in enumerate(zip(self._indices, images, strict=True), 1):
             self.progress = count / len(self._paths)
             yield Frame(

@@ -5,6 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from streamer.compute.ahead import map_ahead
+from streamer.compute.buffers import BufferPool
 from streamer.core.devices import DEFAULT_DEVICE, DeviceChoice, choose_device
 from streamer.core.errors import UsageError
 from streamer.events.columns import checked
@@ -29,8 +31,8 @@ class FrameInterpolator:
     def __init__(self, *, device: DeviceChoice = DEFAULT_DEVICE, **settings: Any) -> None:
         chosen = InterpolationSettings(**settings)
         path, learned = chosen.model or bundled_model(KIND), chosen.method == "learned"
-        self._model = Model(path, KIND, choose_device(device)) if learned else None
-        self._matchers, self._planes = (Matcher(), Matcher()), np.empty((PLANES, 0, 0), np.float32)
+        self._model = Model(path, KIND, choose_device(device), shares=True) if learned else None
+        self._matchers, self._pool = (Matcher(), Matcher()), BufferPool()
 
     def between(
         self,
@@ -49,20 +51,25 @@ class FrameInterpolator:
             raise UsageError(f"The second frame, at {second} µs, is not after {first}.")
         pictures = KeyPictures(*images)
         pair = KeyPair(pictures.brightness, (first, second), checked(*events), self._matchers)
-        for phase in phases:
+
+        def prepared(phase: float) -> tuple[float, np.ndarray | None]:
             if not 0 <= phase <= 1:
                 raise UsageError(f"A phase lies between 0 and 1, and {phase} does not.")
-            between = self._between(pair, phase)
-            attention = between.attention[:, ::4, ::4].mean(axis=(1, 2))
-            yield Interpolated(pictures.picture(between), attention)
+            shape = (PLANES, *pair.keys.shape[1:])
+            return phase, pair.planes(phase, self._pool.empty(shape)) if pair.has_events else None
 
-    def _between(self, pair: KeyPair, phase: float) -> Between:
-        if not pair.has_events:
-            return by_frame_flow(pair, phase)
-        if self._planes.shape[1:] != pair.keys.shape[1:]:
-            self._planes = np.empty((PLANES, *pair.keys.shape[1:]), np.float32)
-        planes = pair.planes(phase, self._planes)
-        return Between(*self._model.on_image(planes)) if self._model else blended(planes, phase)
+        def made(given: tuple[float, np.ndarray | None]) -> Interpolated:
+            phase, planes = given
+            if planes is None:
+                between = by_frame_flow(pair, phase)
+            elif self._model:
+                between = Between(*self._model.on_image(planes))
+            else:
+                between = blended(planes, phase)
+            attention = between.attention[:, ::4, ::4].mean(axis=(1, 2))
+            return Interpolated(pictures.picture(between), attention)
+
+        yield from map_ahead(made, map(prepared, phases))
 
 
 def _exposure(time_us: int | Sequence[int]) -> Exposure:

@@ -53,7 +53,7 @@ class InterpolationNetwork(nn.Module):
         by_frames, frame_flows = planes[:, at.BY_FRAME_FLOW], planes[:, at.FRAME_FLOW]
         event_flows, voxels = planes[:, at.EVENT_FLOW], squeezed(4 * planes[:, at.VOXELS])
         phase, trust = planes[:, at.PHASE :].split(1, dim=1)
-        guess = torch.lerp(integrated[:, :1], integrated[:, 1:], phase)
+        guess = integrated[:, :1] + phase * (integrated[:, 1:] - integrated[:, :1])
         context = torch.cat([2 * guess - 1, 2 * phase - 1, trust], 1)
         residuals = _seen(planes[:, : at.BY_FRAME_FLOW.stop] - guess)
         from_keys, from_sum, from_warps = residuals.split([2, 2, 4], dim=1)

@@ -36,8 +36,9 @@ _LEAST_SIDE_FOR_FLOW = 8
 
 
 class Aligner:
-    def __init__(self) -> None:
-        self._flow = FlowEstimator(repair=False)
+    def __init__(self, quick: bool = True) -> None:
+        """Quick flow nearly halves the time, and costs the video up to 0.2 dB."""
+        self._flow = FlowEstimator(repair=False, quick=quick)
 
     def __call__(self, counts: np.ndarray, block: int, out: np.ndarray | None = None) -> np.ndarray:
         """float32 (PLANES, H, W), as `planes` lays them out, from unsigned `counts` (N, H, W)."""

@@ -1,15 +1,24 @@
 """The node that makes video of blocks."""
 
+import dataclasses
+import time
+from collections import deque
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Annotated
 
 import numpy as np
 from pydantic import Field
 
+from streamer.compute.ahead import AT_ONCE
 from streamer.core.message import Message
-from streamer.core.node import Node
+from streamer.core.node import Node, Timing
 from streamer.core.window import Window
 from streamer.photon.messages import Counts
 from streamer.photon.video.settings import FEWEST_BLOCKS, WINDOW, VideoSettings
+
+_TURNS = 4
+"""Aligning and then merging take less than this many times as long as aligning."""
 
 
 class PhotonImage(Message):
@@ -26,6 +35,10 @@ class MakeVideo(VideoSettings, Node):
     window: Annotated[int, Field(ge=FEWEST_BLOCKS, le=1024, description="Blocks in it.")] = WINDOW
     stride: Annotated[int, Field(ge=1, description="Blocks from one picture to the next.")] = 32
 
+    def timing(self) -> Timing:
+        usual = super().timing()
+        return dataclasses.replace(usual, delay=usual.delay + AT_ONCE * self.stride)
+
     def open(self) -> None:
         from streamer.photon.video.reconstruction import VideoReconstructor
 
@@ -34,6 +47,22 @@ class MakeVideo(VideoSettings, Node):
             sample = np.zeros((8, 32, 32), dtype)
             sample[:, 9, 9] = 200
             self._video.reconstruct(sample, 255)
+        self._threads = ThreadPoolExecutor(AT_ONCE, "merge")
+        self._begun: deque[tuple[PhotonImage, Future[np.ndarray]]] = deque()
 
-    def process(self, blocks: Window[Counts]) -> PhotonImage:
-        return PhotonImage(self._video.reconstruct(blocks.counts, blocks.block), blocks.frame_id)
+    def process(self, blocks: Window[Counts]) -> Iterator[PhotonImage]:
+        """Windows are merged while the next is aligned, unless there is time to wait for each."""
+        began_s = time.monotonic()
+        merging = self._threads.submit(self._video.begin(blocks.counts, blocks.block))
+        blank = PhotonImage(np.empty(0), blocks.frame_id, t_ns=blocks.t_ns, host_ns=blocks.host_ns)
+        self._begun.append((blank, merging))
+        hurried = _TURNS * (time.monotonic() - began_s) > self.stride / blocks.rate_hz
+        yield from self.flush(leaving=AT_ONCE if hurried else 0)
+
+    def flush(self, leaving: int = 0) -> Iterator[PhotonImage]:
+        while self._begun and (len(self._begun) > leaving or self._begun[0][1].done()):
+            blank, merging = self._begun.popleft()
+            yield blank.replace(image=merging.result())
+
+    def close(self) -> None:
+        self._threads.shutdown()
