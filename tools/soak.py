@@ -65,7 +65,8 @@ async def soak(folder: Path, seconds: float) -> bool:
     memory, end_s = [], time.monotonic() + seconds
     while time.monotonic() < end_s and not running.done():
         await asyncio.sleep(0.5)
-        memory.append(psutil.Process().memory_info().rss / 1e6)
+        used = psutil.Process().memory_info()
+        memory.append((used.rss - used.shared) / 1e6)  # Libraries' pages come and go.
         for finished in sorted(later_parts(path))[:-1]:
             await asyncio.to_thread(finished.unlink)
     run.stop()

@@ -15,6 +15,7 @@ BENCHMARKS = (
     "sync",
     "photon",
     "video",
+    "bundled",
     "graph",
     "start",
 )

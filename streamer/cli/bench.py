@@ -15,8 +15,8 @@ def bench(
     """Time streamer beside whichever of its peers are installed.
 
     Args:
-        names: Of kinect, points, itof, decode, voxels, filters, sync, photon, video, graph and
-            start. By default all. gpu runs only when it is named.
+        names: Of kinect, points, itof, decode, voxels, filters, sync, photon, video, bundled,
+            graph and start. By default all. gpu runs only when it is named.
         input: A Kinect folder, a .raw file or a phasor denoiser to time. Repeatable.
         libfreenect2: The path of a libfreenect2.so built with OpenCL, to time too.
         seconds: How long to spend on each figure. By default 2.

@@ -118,11 +118,12 @@ def test_a_folder_with_no_pictures_gives_points_with_no_colour(data):
 
 
 def test_itof_depth_makes_points_once_it_has_intrinsics():
-    graph = streamer.load("itof-points")
+    graph = streamer.load("itof-points", set={"depth.camera_lens": False})
     with pytest.raises(UsageError, match="intrinsics"):
         first(graph)
     graph.set("depth.intrinsics", first(streamer.load("itof-depth"), "input.truth").intrinsics)
     xyz = first(graph).xyz
+    np.testing.assert_array_equal(first(streamer.load("itof-points")).xyz, xyz)
     assert np.percentile(distances_m(SCENES["room"], xyz[np.isfinite(xyz[..., 2])]), 95) < 0.02
 
 

@@ -88,7 +88,8 @@ class ItofSimulator(Driver):
         temperature_c = self.start_c - self.warming_c * math.expm1(-t_ns / 60e9)
         drift_rad = _DRIFT_RAD_PER_C * (temperature_c - _REFERENCE_C)
         taps = self._sensor.taps(range_m, amplitude, drift_rad, index)
+        described = (*self._modulation, [-1.0, FULL_SCALE], temperature_c)
         return (
-            Taps(taps, *self._modulation, [-1.0, FULL_SCALE], temperature_c, t_ns=t_ns),
+            Taps(taps, *described, intrinsics=self._intrinsics, t_ns=t_ns),
             RangeTruth(range_m, amplitude, self._intrinsics, t_ns=t_ns),
         )

@@ -21,7 +21,7 @@ class Between(NamedTuple):
     later: np.ndarray
     """The later key's share."""
     attention: np.ndarray
-    """The share of each of `CANDIDATES`."""
+    """The share of event flow, of frame flow and of synthesis."""
 
 
 def blended(planes: np.ndarray, phase: float) -> Between:

@@ -20,5 +20,3 @@ PHASE = 16 + 2 * BINS
 TRUST = PHASE + 1
 """The share of the change between the keys that the events explain."""
 PLANES = TRUST + 1
-
-CANDIDATES = ("event flow", "frame flow", "synthesis")

@@ -22,6 +22,8 @@ class Taps(Message):
     """A tap at or beyond these, the lower and the upper, is saturated. None if they are unknown."""
     temperature_c: float | None = None
     frame_id: str = "itof"
+    intrinsics: dict[str, float] | None = None
+    """Where the camera knows its lens."""
     mount: Mount | None = None
 
     def validate(self) -> None:

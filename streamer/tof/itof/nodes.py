@@ -10,10 +10,15 @@ from streamer.core.parameters import parameters_of
 from streamer.core.window import Window
 from streamer.tof.itof.messages import ItofDepth, Taps
 from streamer.tof.itof.settings import ItofSettings
+from streamer.tof.lens import whole_intrinsics
 
 
 class DecodeTaps(ItofSettings, Node):
     """Demodulates, denoises, calibrates and unwraps taps into depth."""
+
+    camera_lens: Annotated[
+        bool, Field(description="With no other intrinsics, take any that the camera gives.")
+    ] = False
 
     def open(self) -> None:
         from streamer.tof.itof.decoder import ItofDecoder
@@ -25,6 +30,8 @@ class DecodeTaps(ItofSettings, Node):
             ItofDecoder().decode(np.zeros((4 * len(frequencies), 4, 4), np.int16), frequencies)
 
     def process(self, cycle: Taps) -> ItofDepth:
+        if self.camera_lens and self._decoder.intrinsics is None and cycle.intrinsics:
+            self._decoder.intrinsics = whole_intrinsics(cycle.intrinsics)
         images = self._decoder.decode_cycle(cycle)
         frequencies = list(dict.fromkeys(cycle.frequency_hz))
         return ItofDepth(
