@@ -1,5 +1,6 @@
 """One node's connection between two processes: msgpack on a socket, with arrays beside it."""
 
+import asyncio
 import itertools
 import socket
 import struct
@@ -89,6 +90,14 @@ class Link:
         data = _LENGTH.pack(len(data)) + data
         self._socket.sendall(data[socket.send_fds(self._socket, [data], descriptors) :])
 
+    async def readable(self) -> None:
+        loop, ready = asyncio.get_running_loop(), asyncio.Event()
+        loop.add_reader(self._socket, ready.set)
+        try:
+            await ready.wait()
+        finally:
+            loop.remove_reader(self._socket)
+
     def receive(self) -> Any:
         """Raises EOFError once the other end has gone. Unpack its messages before the next."""
         while self._unmapped:
@@ -107,6 +116,11 @@ class Link:
         for number in let_go:
             del self._lent[number]
         return body
+
+
+def needs_no_copy(message: Message) -> bool:
+    arrays = message.arrays().values()
+    return all(each.nbytes < _SHARED_FROM_BYTES or lease_under(each) is not None for each in arrays)
 
 
 def _plain(value: Any) -> Any:

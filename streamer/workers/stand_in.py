@@ -1,5 +1,6 @@
 """In the first process: a node whose methods run in a worker."""
 
+import contextlib
 import dataclasses
 import itertools
 import logging
@@ -18,6 +19,7 @@ from streamer.core.parameters import parameters_of
 from streamer.core.runner import Runner
 from streamer.core.window import Window
 from streamer.workers.host import MOST_AT_ONCE
+from streamer.workers.link import needs_no_copy
 from streamer.workers.process import WorkerProcess
 
 
@@ -60,8 +62,15 @@ class StandIn:
         return to_jsonable_python({name: getattr(self, name) for name in names})
 
     def _ask(self, verb: str, given: Any) -> list[Any]:
-        try:
+        self._send(verb, given)
+        return self._answer(verb)
+
+    def _send(self, verb: str, given: Any) -> None:
+        with contextlib.suppress(ConnectionError):  # Its answer tells of that.
             self._link.send([verb, given])
+
+    def _answer(self, verb: str) -> list[Any]:
+        try:
             results, state, records, busy_s = self._link.receive()
         except (EOFError, OSError):
             raise RunError(self._worker.obituary()) from None
@@ -105,7 +114,12 @@ class StandIn:
     async def process(self, *given: Any) -> Any:
         if not self._ready:
             calls = [given, *([each] for each in self._upcoming())]
-            self._ready.extend(await self._runner.in_thread(self._process, calls))
+            if all(isinstance(e, Message) and needs_no_copy(e) for call in calls for e in call):
+                self._send_calls(calls)  # Quicker than handing it to a thread.
+            else:
+                await self._runner.in_thread(self._send_calls, calls)
+            await self._link.readable()
+            self._ready.extend(self._answer("process"))
             self._batch = min(2 * len(self._ready), MOST_AT_ONCE)
         result = self._ready.popleft()
         return given[0] if isinstance(result, str) and result == "same" else self._unpacked(result)
@@ -121,12 +135,12 @@ class StandIn:
         queued = (entry[0] for entry in itertools.islice(edge.entries, self._batch - 1))
         return itertools.takewhile(lambda e: not e.gap and isinstance(e, port.carries), queued)
 
-    def _process(self, calls: list[Any]) -> list[Any]:
+    def _send_calls(self, calls: list[Any]) -> None:
         def packed(argument: Message | Window[Any] | None) -> Any:
             flat = argument.flattened() if isinstance(argument, Window) else argument
             return None if flat is None else self._link.packed(flat)
 
-        return self._ask("process", [list(map(packed, call)) for call in calls])
+        self._send("process", [list(map(packed, call)) for call in calls])
 
     def read(self) -> Iterator[Any]:
         yield from self._called("read", list(self.unused_outputs))  # type: ignore[attr-defined]
