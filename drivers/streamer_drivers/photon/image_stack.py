@@ -8,7 +8,7 @@ import numpy as np
 
 from streamer.core.errors import UsageError
 from streamer.core.files import has_suffix
-from streamer.core.images import check_image_size
+from streamer.core.images import is_worth_decoding
 from streamer.photon.layouts import UNPACKED
 from streamer_drivers.mapping import spans
 from streamer_drivers.photon.file_driver import FileDriver
@@ -74,7 +74,12 @@ def _pages(path: Path, span: range) -> list[np.ndarray]:
     """As many of these pages as can be read."""
     import cv2
 
-    check_image_size(path)
+    try:
+        with path.open("rb") as file:
+            if not is_worth_decoding(file):
+                return []
+    except OSError as error:
+        raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
     # OpenCV prints every private TIFF tag and every failure, and we report those that matter.
     level = cv2.utils.logging.getLogLevel()
     cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
