@@ -126,3 +126,11 @@ def test_averaging_lowers_the_noise_by_the_root_of_the_cycles_and_keeps_saturati
 def test_tiny_images_decode(shape):
     images = ItofDecoder().decode(taps_of(np.ones(shape), 100), FREQUENCY_HZ)
     np.testing.assert_allclose(images.phase, np.ones(shape), atol=1e-4)
+
+
+def test_a_mean_keeps_its_cameras_lens_and_mount():
+    graph = streamer.load("itof-average", set={"input.mount": [1, 2, 3, 0, 0, 0]})
+    one, mean = (next(iter(streamer.stream(graph, each))) for each in ("input.taps", "average"))
+    assert (mean.intrinsics, mean.mount) == (one.intrinsics, one.mount)
+    assert one.intrinsics
+    assert one.mount

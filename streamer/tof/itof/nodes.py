@@ -54,6 +54,5 @@ class Average(Node):
         from streamer.tof.itof.averaging import NO_SATURATION, mean_taps
 
         mean = mean_taps(cycles.taps, cycles.saturation)
-        modulation = (cycles.frequency_hz, cycles.tap_degrees)
-        place = (cycles.frame_id, cycles.mount)
-        return Taps(mean, *modulation, NO_SATURATION, cycles.temperature_c, *place)
+        described = (cycles.frequency_hz, cycles.tap_degrees, NO_SATURATION, cycles.temperature_c)
+        return Taps(mean, *described, cycles.frame_id, cycles.intrinsics, cycles.mount)
