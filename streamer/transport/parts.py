@@ -2,13 +2,17 @@
 
 import json
 import math
+import pickle
+import tempfile
 import time
 import uuid
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, BinaryIO, Literal
 
 import msgpack
+from mcap.records import ChunkIndex
 from mcap.writer import CompressionType, Writer
 
 from streamer.core.errors import UsageError
@@ -41,6 +45,22 @@ class Channel:
     calibrated_ns: int = field(default=UNSET, init=False)
     """When that was last stored. UNSET if not yet in this part."""
     began_ns: int = field(default=UNSET, init=False)
+
+
+class _ChunkIndices:
+    """On disk, in place of the list that mcap's writer would let grow until the end."""
+
+    def __init__(self, folder: Path) -> None:
+        self.file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
+        self._count = 0
+
+    def append(self, index: ChunkIndex) -> None:
+        pickle.dump(index, self.file)
+        self._count += 1
+
+    def __iter__(self) -> Iterator[ChunkIndex]:
+        self.file.seek(0)
+        return (pickle.load(self.file) for _ in range(self._count))
 
 
 class PartWriter:
@@ -96,9 +116,11 @@ class PartWriter:
         self._number += 1
         self._name = part_path(self._path, self._number).resolve()
         self._unnamed = self._name.with_name(f".{self._name.name}.new")
+        self._indices = _ChunkIndices(self._name.parent)
         self._file = self._unnamed.open("wb")
         compression = CompressionType[self._storing.compress.upper()]
         self._writer = writer = Writer(self._file, compression=compression)
+        vars(writer)["_Writer__chunk_indices"] = self._indices
         writer.start(library="sensor-streamer")
         writer.add_metadata(METADATA_NAME, self._head | {"part": str(self._number)})
         for channel in self._channels:
@@ -130,4 +152,5 @@ class PartWriter:
         if self._unnamed:
             self._unnamed.unlink(missing_ok=True)
         if file:
-            file.close()
+            with self._indices.file:
+                file.close()

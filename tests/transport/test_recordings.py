@@ -1,3 +1,4 @@
+import gc
 import itertools
 import os
 import resource
@@ -10,6 +11,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from mcap.reader import make_reader
+from mcap.records import ChunkIndex
 from mcap.writer import Writer
 
 import streamer
@@ -243,3 +245,19 @@ async def test_a_disk_that_falls_behind_leaves_a_gap_and_fails_the_run(tmp_path,
         await output.close()
     kept = [(each.seq, each.message.gap) for each in streamer.Recording(output.path).read()]
     assert kept == [(0, False), (1, False), (2, False), (10, True)]
+
+
+def test_a_long_recording_is_indexed_with_no_index_in_memory(tmp_path):
+    channel = parts.Channel("a", {})
+    writer = parts.PartWriter(tmp_path / "a.mcap", {}, [channel], parts.Storing())
+    for seq in range(50):
+        writer.add(channel, seq, Count(seq, np.zeros(1, np.uint8), t_ns=seq))
+        writer.flush()
+    gc.collect()
+    assert sum(type(each) is ChunkIndex for each in gc.get_objects()) < 50
+    writer.finish({})
+    with (tmp_path / "a.mcap").open("rb") as file:
+        assert len(make_reader(file).get_summary().chunk_indexes) == 50
+        file.seek(0)
+        assert [each.sequence for *_, each in make_reader(file).iter_messages()] == [*range(50)]
+    assert [*tmp_path.iterdir()] == [tmp_path / "a.mcap"]
