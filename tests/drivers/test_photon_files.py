@@ -326,6 +326,8 @@ def test_a_bad_matlab_export_is_refused_with_its_cause(tmp_path):
     scipy.io.savemat("other.mat", {"frames": np.ones((2, 2, 2))})
     assert "part_2.mat has frames of 8×8" in refusal("scan")
     assert "no variable OUTPUT. It holds: frames" in refusal("other.mat")
+    scipy.io.savemat("complex.mat", {"note": "a", "OUTPUT": np.ones((2, 2, 2), complex)})
+    assert "OUTPUT is not an array of real numbers" in refusal("complex.mat")
 
 
 @pytest.mark.parametrize("bits", [3, 8, 9])

@@ -32,7 +32,7 @@ def read_columns(path: Path, *keys: str) -> list[np.ndarray]:
     try:
         with path.open("rb") as file, np.lib.npyio.NpzFile(file) as stored:
             held = stored.files
-            columns = [stored[key].ravel() for key in keys if key in held]
+            columns = [np.ravel(stored[key]) for key in keys if key in held]
     except (OSError, *DAMAGED_ARRAY) as error:
         raise UsageError(f"{path} is damaged, or is no .npz file: {error}") from None
     if len(columns) < len(keys):

@@ -50,8 +50,7 @@ class Dump(TapFile):
         first, second = (np.array([next(planes) for _ in range(taps)], float) for _ in range(2))
         # Under another, they are still alike where the scene is smooth, but more so once shifted.
         a, b = (np.diff(cycle, axis=1).ravel() for cycle in (first, second))
-        likeness = signal.correlate(a, b, method="fft")
-        return int(likeness.argmax()) == len(a) - 1
+        return bool(len(a)) and int(signal.correlate(a, b, method="fft").argmax()) == len(a) - 1
 
     def _planes(self) -> Iterator[np.ndarray]:
         from streamer_drivers.itof.unpacking import unpack

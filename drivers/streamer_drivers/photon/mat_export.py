@@ -13,6 +13,7 @@ from streamer.core.files import DAMAGED_ARRAY
 from streamer.photon.layouts import UNPACKED
 from streamer_drivers.mapping import spans
 from streamer_drivers.photon.file_driver import FileDriver
+from streamer_drivers.photon.mat_elements import check_real_numbers, ends_early
 from streamer_drivers.photon.series import Part, files_of, holds, placed
 
 log = logging.getLogger(__name__)
@@ -61,6 +62,7 @@ class MatExport(FileDriver):
             if h5py.is_hdf5(part.path):
                 stored = stack.enter_context(h5py.File(part.path, "r"))[_VARIABLE]
             else:
+                check_real_numbers(part.path, _VARIABLE)
                 stored = scipy.io.loadmat(part.path, variable_names=[_VARIABLE])[_VARIABLE].T
             if stored.ndim == 2:
                 stored = stored[()][np.newaxis]
@@ -104,23 +106,14 @@ def _shape_of(path: Path) -> tuple[int, ...]:
 
 
 def _is_cut_short(path: Path) -> bool:
-    """HDF5 checks its own length. In version 5, each variable starts with its type and size."""
+    """HDF5 checks its own length."""
     import h5py
 
     try:
         _shapes_in(path)
     except UsageError:
         return True
-    if h5py.is_hdf5(path):
-        return False
-    with path.open("rb") as file:
-        header, end = file.read(128), 128
-        if header[126:] not in (b"IM", b"MI"):
-            return False
-        while tag := file.read(8):
-            size = int.from_bytes(tag[4:], "little" if header[126:] == b"IM" else "big")
-            end = file.seek(end + 8 + size)
-    return end > path.stat().st_size
+    return not h5py.is_hdf5(path) and ends_early(path)
 
 
 def _compare_with_info(folder: Path, parts: int) -> None:

@@ -60,7 +60,7 @@ class ItofCalibration:
                     raise UsageError(
                         f"{path} has format version {header['version']}, and we read {VERSION}."
                     )
-                arrays = {name: file[name].astype(float) for name in _ARRAYS}
+                arrays = {name: np.asarray(file[name], float) for name in _ARRAYS}
             reference_c = None if header["reference_c"] is None else float(header["reference_c"])
             intrinsics = whole_intrinsics(header["intrinsics"])
             loaded = cls(**arrays, reference_c=reference_c, intrinsics=intrinsics)
