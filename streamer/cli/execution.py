@@ -35,7 +35,7 @@ def execute(
 ) -> None:
     run = prepare(graph, *outputs, **options)
     if _would_fill_the_disk(run, options):
-        run = prepare(graph, **(options | {"duration_s": _UNPACED_SIMULATION_S}))
+        run = prepare(graph, *outputs, **(options | {"duration_s": _UNPACED_SIMULATION_S}))
         notes = [
             *notes,
             f"Simulating {_UNPACED_SIMULATION_S:g} s. Use --duration for more or less.",

@@ -23,18 +23,18 @@ from streamer.events.decoder import EventArrays
 
 log = logging.getLogger(__name__)
 
-_DTYPES = tuple(np.dtype(each) for each in (np.int64, np.uint16, np.uint16, np.uint8))
+DTYPES = tuple(np.dtype(each) for each in (np.int64, np.uint16, np.uint16, np.uint8))
 _OUTSIDE = 0xFFFF
 """Stands for a coordinate that uint16 cannot hold. No sensor reaches it."""
 _POOL = BufferPool(spare=4)
 
-NO_EVENTS = EventArrays(*(np.frombuffer(b"", dtype) for dtype in _DTYPES))
+NO_EVENTS = EventArrays(*(np.frombuffer(b"", dtype) for dtype in DTYPES))
 
 
 def checked(t: Any, x: Any, y: Any, p: Any) -> EventArrays:
     """Any integers as read-only int64, uint16, uint16 and uint8, which kernels are compiled for."""
     columns = [np.asarray(column) for column in (t, x, y, p)]
-    for index, (column, dtype) in enumerate(zip(columns, _DTYPES, strict=True)):
+    for index, (column, dtype) in enumerate(zip(columns, DTYPES, strict=True)):
         if column.shape != (columns[0].size,) or (column.size and column.dtype.kind not in "biu"):
             raise UsageError("t, x, y and p must be arrays of integers, all of one length.")
         if column.dtype != dtype:

@@ -21,12 +21,8 @@ _KERNELS = {
 }
 _NO_CLOCK = -1
 _CARRIED = EVENTS  # The fields of the state before this one carry over from piece to piece.
-_LIMITS = (
-    4096,
-    LARGEST_SIDE,
-    2**52,
-    2,
-)  # Of the low time bits, the row, the base and the polarity.
+_LIMITS = (4096, LARGEST_SIDE, 2**52, 2)
+"""Of the low time bits, the row, the base and the polarity."""
 _POOL = BufferPool(spare=8)
 
 

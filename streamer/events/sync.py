@@ -95,9 +95,7 @@ class Sync(PairingSettings, Node):
                 message.gap and self._last_index is not None and message.index <= self._last_index
             )
         if isinstance(message, Triggers) and self._seam_passed:
-            self._seam_passed = (
-                False  # The first triggers after a seam carry its gap, however late.
-            )
+            self._seam_passed = False  # The first triggers after a seam carry its gap.
             return False
         # A loss leaves a hole in time, and a seam leaves none.
         return message.gap and self._latest is not None and message.start_us == self._latest.end_us

@@ -22,7 +22,7 @@ WindowLength = Annotated[int, Field(ge=2, le=1024, description="Blocks in the wi
 Stride = Annotated[int, Field(ge=1, description="Blocks from one output to the next.")]
 
 
-def _samples() -> list[np.ndarray]:
+def warm_up_windows() -> list[np.ndarray]:
     """A window of each type that counts usually have, with a hot pixel, to compile kernels on."""
     window = np.zeros((8, 32, 32), np.uint8)
     window[:, 9, 9] = 200
@@ -41,7 +41,7 @@ class FindEdges(EdgeSettings, Node):
         from streamer.photon.edges import EdgeDetector
 
         self._processor = processor_for(self.device)
-        for sample in _samples():
+        for sample in warm_up_windows():
             detection = EdgeDetector(device=self.device).prepare(self._processor.put(sample), 255)
             _edges(detection.finish, 1.0, "")
         self._detector = EdgeDetector(device=self.device)
@@ -74,7 +74,7 @@ class FindFlow(FlowSettings, Node):
     def open(self) -> None:
         from streamer.photon.flow import FlowEstimator
 
-        for sample in _samples():
+        for sample in warm_up_windows():
             FlowEstimator(device=self.device, method=self.method).estimate(sample, 255)
         self._estimator = FlowEstimator(device=self.device)
         self._estimator.settings = self

@@ -110,9 +110,8 @@ class Host:
 
     def _next(self, _: None) -> Iterator[Any]:
         live = getattr(self._node, "live", False) or not getattr(self._node, "replayable", True)
-        for _call in range(
-            1 if live else MOST_AT_ONCE
-        ):  # A camera's next would hold this one back.
+        # A camera's next result would hold this one back.
+        for _call in range(1 if live else MOST_AT_ONCE):
             if (result := next(self._results, _END)) is _END:
                 yield "end"
                 return

@@ -29,9 +29,9 @@ _DAMAGE = (
 )
 _LARGEST_FILE_BYTES = 10**7
 _LARGEST_SIDE = 32766
+"""The most that OpenCV warps."""
 _MOST_ALIASES = 32
 """Each can double what a YAML file stands for."""
-"""The most that OpenCV warps."""
 _OFF_CENTRE = 0.15
 """How far from the middle, as a share of the side, a camera of unstated size has its axis."""
 

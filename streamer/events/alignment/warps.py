@@ -8,11 +8,11 @@ from streamer.compute.jit import given, kernel
 from streamer.core.errors import UsageError
 from streamer.events.alignment.calibration import Calibration
 from streamer.events.alignment.lens import for_each_pixel, inside
+from streamer.events.columns import DTYPES
 
 Columns = tuple[np.ndarray, ...]
 """t, x, y and p."""
 
-_DTYPES = (np.int64, np.uint16, np.uint16, np.uint8)
 _OUTSIDE = 0xFFFFFFFF
 _FAR_OUTSIDE = -100.0
 _MOSAICS = {
@@ -32,16 +32,16 @@ class EventWarp:
         x, y = np.rint(places[kept]).astype(np.uint32).T
         self._table = np.full(kept.shape, _OUTSIDE, np.uint32)
         self._table[kept] = y << 16 | x
-        self._pools = [BufferPool() for _ in _DTYPES]
+        self._pools = [BufferPool() for _ in DTYPES]
 
     def __call__(self, events: Columns, split: int = 0) -> tuple[Columns, int]:
         """The events that stay, in order, and how many of them were before index `split`."""
-        events = tuple(given(each, dtype) for each, dtype in zip(events, _DTYPES, strict=True))
+        events = tuple(given(each, dtype) for each, dtype in zip(events, DTYPES, strict=True))
         count = len(events[0])
         if any(each.shape != (count,) for each in events) or not 0 <= split <= count:
             raise ValueError("t, x, y and p must be lists of one length, and be split inside it")
         moved = tuple(
-            pool.empty((count,), dtype) for pool, dtype in zip(self._pools, _DTYPES, strict=True)
+            pool.empty((count,), dtype) for pool, dtype in zip(self._pools, DTYPES, strict=True)
         )
         before = _move(self._table, events, 0, split, moved, 0)
         kept = _move(self._table, events, split, count, moved, before)
@@ -49,7 +49,7 @@ class EventWarp:
 
 
 def compile_kernel() -> None:
-    moved = tuple(np.empty(0, dtype) for dtype in _DTYPES)
+    moved = tuple(np.empty(0, dtype) for dtype in DTYPES)
     events = tuple(given(each, each.dtype) for each in moved)
     _move(np.empty((1, 1), np.uint32), events, 0, 0, moved, 0)
 

@@ -1,8 +1,8 @@
 """Merges aligned groups with no network, after quanta burst photography (Ma and others, 2020)."""
 
-import cv2
 import numpy as np
 
+from streamer.compute.separable import blurred
 from streamer.photon.video.planes import ALIGNED, group_ends
 
 _PATCH_PIXELS = 3.0
@@ -12,24 +12,20 @@ _SCALES_PIXELS = (0.8, 1.6, 3.2)
 _SHRINKAGE = 1.5
 
 
-def _blurred(image: np.ndarray, pixels: float) -> np.ndarray:
-    return cv2.GaussianBlur(image, (0, 0), pixels)
-
-
 def merged(planes: np.ndarray, length: int, block: int) -> np.ndarray:
     """The share of bit planes that show 1, (H, W), from what `Aligner` gives."""
     groups, sizes = planes[ALIGNED], (np.diff(group_ends(length)) * block).tolist()
     inner = slice(2, -2)
     centre = np.average(groups[inner], 0, np.float32(sizes[inner]))
-    level = _blurred(np.average(groups, 0, np.float32(sizes)), _PATCH_PIXELS)
+    level = blurred(np.average(groups, 0, np.float32(sizes)), _PATCH_PIXELS)
     variance = level * (1 - level) + 0.05 / sum(sizes)
     planes_used = np.full_like(centre, sum(sizes[inner]))
     total, squares = centre * planes_used, planes_used.copy()
     for index in (0, 1, -2, -1):
         noise = variance * (1 / sizes[index] + 1 / sum(sizes[inner]))
         # A blur of 1 leaves a 4π-th of white noise's power, and nearly all of a misalignment's.
-        difference = _blurred(groups[index] - centre, 1.0)
-        excess = _blurred(difference * difference, _PATCH_PIXELS) * (4 * np.pi) / noise
+        difference = blurred(groups[index] - centre, 1.0)
+        excess = blurred(difference * difference, _PATCH_PIXELS) * (4 * np.pi) / noise
         weight = 1 / (1 + np.square(np.maximum(excess - 1.3, 0) * (2 / _TOLERANCE)))
         total += weight * sizes[index] * groups[index]
         planes_used += weight * sizes[index]
@@ -43,9 +39,9 @@ def _shrunk(image: np.ndarray, variance: np.ndarray) -> np.ndarray:
     impulse[16, 16] = 1
     result, finer, finer_response = np.zeros_like(image), image, impulse
     for pixels in _SCALES_PIXELS:
-        coarser, response = _blurred(image, pixels), _blurred(impulse, pixels)
+        coarser, response = blurred(image, pixels), blurred(impulse, pixels)
         band, noise = finer - coarser, variance * np.square(finer_response - response).sum()
-        power = np.maximum(_blurred(band * band, 1.5 + pixels), 1e-20)
+        power = np.maximum(blurred(band * band, 1.5 + pixels), 1e-20)
         result += band * np.maximum(1 - _SHRINKAGE * noise / power, 0.05)
         finer, finer_response = coarser, response
     return result + finer

@@ -15,6 +15,7 @@ from streamer.core.message import Message
 from streamer.core.node import Node, Timing
 from streamer.core.window import Window
 from streamer.photon.messages import Counts
+from streamer.photon.nodes import Stride, warm_up_windows
 from streamer.photon.video.settings import FEWEST_BLOCKS, WINDOW, VideoSettings
 
 _TURNS = 4
@@ -33,7 +34,7 @@ class MakeVideo(VideoSettings, Node):
     """Clean pictures from noisy blocks, half a window after the instant that they show."""
 
     window: Annotated[int, Field(ge=FEWEST_BLOCKS, le=1024, description="Blocks in it.")] = WINDOW
-    stride: Annotated[int, Field(ge=1, description="Blocks from one picture to the next.")] = 32
+    stride: Stride = 32
 
     def timing(self) -> Timing:
         usual = super().timing()
@@ -43,9 +44,7 @@ class MakeVideo(VideoSettings, Node):
         from streamer.photon.video.reconstruction import VideoReconstructor
 
         self._video = VideoReconstructor(device=self.device, method=self.method, model=self.model)
-        for dtype in (np.uint8, np.uint16):  # With a hot pixel, to compile every kernel.
-            sample = np.zeros((8, 32, 32), dtype)
-            sample[:, 9, 9] = 200
+        for sample in warm_up_windows():
             self._video.reconstruct(sample, 255)
         self._threads = ThreadPoolExecutor(AT_ONCE, "merge")
         self._begun: deque[tuple[PhotonImage, Future[np.ndarray]]] = deque()
