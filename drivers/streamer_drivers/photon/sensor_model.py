@@ -1,6 +1,7 @@
 """Binary pixels, each of which shows 1 if at least one photon or dark count came in a plane."""
 
 import numpy as np
+from numba.np.unsafe.ndarray import to_fixed_tuple
 
 from streamer.compute.buffers import aligned_zeros
 from streamer.compute.jit import given, inline, kernel
@@ -82,20 +83,24 @@ def _slice_probabilities(
             store(levels, (level, x), _bits_reversed_in_bytes(load(levels, (level, x))))
 
 
+@inline
+def _toss(fired: Lanes, bit: Lanes, table: np.ndarray, place: int, x: int) -> Lanes:
+    # Whole vectors load quickest, so the last bits of a place turn the words.
+    coin, turn = load_padded(table, ((place & -LANES) + x,)), 1 + (place & (LANES - 1))
+    coin = (coin << turn) | (coin >> (32 - turn))
+    return (fired & coin) | (bit & (fired | coin))
+
+
 @kernel
 def _draw(levels: np.ndarray, table: np.ndarray, places: np.ndarray, words: np.ndarray) -> None:
     """From the lowest bit up, OR with a fair coin where it is 1, and AND where it is 0."""
     for tile in range(len(places)):
         start = tile * _TILE_WORDS
         for plane in range(len(words)):
+            own = to_fixed_tuple(places[tile, plane], _LEVELS)  # Which stays in registers.
             for x in range(0, min(_TILE_WORDS, words.shape[1] - start), LANES):
                 fired = spread(0)
                 for level in range(_LEVELS):
-                    # Whole vectors load quickest, so the last bits of a place turn the words.
-                    place = places[tile, plane, level]
-                    coin = load_padded(table, ((place & -LANES) + x,))
-                    turn = 1 + (place & (LANES - 1))
-                    coin = (coin << turn) | (coin >> (32 - turn))
                     bit = load_padded(levels, (level, start + x))
-                    fired = (fired & coin) | (bit & (fired | coin))
+                    fired = _toss(fired, bit, table, own[level], x)
                 store(words, (plane, start + x), fired)
