@@ -7,6 +7,7 @@ Finished parts of the recording are deleted as it goes, as they come at 90 MB/s.
 """
 
 import asyncio
+import ctypes
 import random
 import signal
 import subprocess
@@ -24,6 +25,18 @@ from streamer.transport.recording import later_parts
 SUBSCRIBER = "import sys, streamer\nfor _ in streamer.Subscriber(sys.argv[1]): pass"
 WARM_UP, COMPARED = 0.15, 0.2
 """Shares of the run: what is left out, and each of the spans at the two ends of the rest."""
+
+
+class Mallinfo(ctypes.Structure):
+    _fields_ = (("figures", ctypes.c_size_t * 10),)
+
+
+def memory_mb() -> tuple[float, float]:
+    """What is resident but for libraries' pages, and what glibc has handed out and not had back."""
+    used, mallinfo = psutil.Process().memory_info(), ctypes.CDLL(None).mallinfo2
+    mallinfo.restype = Mallinfo
+    *_, mapped, _, _, in_heaps, _, _ = mallinfo().figures
+    return (used.rss - used.shared) / 1e6, (mapped + in_heaps) / 1e6
 
 
 def both_graphs() -> streamer.Graph:
@@ -65,8 +78,7 @@ async def soak(folder: Path, seconds: float) -> bool:
     memory, end_s = [], time.monotonic() + seconds
     while time.monotonic() < end_s and not running.done():
         await asyncio.sleep(0.5)
-        used = psutil.Process().memory_info()
-        memory.append((used.rss - used.shared) / 1e6)  # Libraries' pages come and go.
+        memory.append(memory_mb())
         for finished in sorted(later_parts(path))[:-1]:
             await asyncio.to_thread(finished.unlink)
     run.stop()
@@ -74,10 +86,13 @@ async def soak(folder: Path, seconds: float) -> bool:
     statistics = await running  # It raises if the recorder lost anything.
 
     settled, span = memory[round(WARM_UP * len(memory)) :], round(COMPARED * len(memory))
-    early, late = np.median(settled[:span]), np.median(settled[-span:])
+    early, late = np.median(settled[:span], 0), np.median(settled[-span:], 0)
     print(f"{statistics.elapsed_s / 60:.1f} minutes. Subscribers: {done}.")
-    print(f"Memory: {early:.0f} MB, then {late:.0f} MB, {100 * (late / early - 1):+.2f} %.")
-    print("By tenths:", *(f"{np.median(each):.0f}" for each in np.array_split(memory, 10)))
+    for name, first, last, series in zip(
+        ("Resident", "In use"), early, late, np.transpose(memory), strict=True
+    ):
+        print(f"{name}: {first:.0f} MB, then {last:.0f} MB, {100 * (last / first - 1):+.2f} %.")
+        print("By tenths:", *(f"{np.median(each):.0f}" for each in np.array_split(series, 10)))
     balanced = True
     for edge in statistics.edges:
         # From the nodes at its ends, since an edge's own `offered` is the sum of the others.
@@ -86,7 +101,7 @@ async def soak(folder: Path, seconds: float) -> bool:
         ]
         balanced &= offered == edge.delivered + edge.dropped
         print(f"{edge.from_node} -> {edge.to_node}: {offered} = {edge.delivered} + {edge.dropped}")
-    return balanced and late < 1.02 * early
+    return balanced and all(late < 1.02 * early)
 
 
 if __name__ == "__main__":
