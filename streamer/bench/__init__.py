@@ -24,5 +24,7 @@ ON_REQUEST = ("gpu",)
 
 
 def measure(name: str, setup: Setup) -> Iterator[Figure]:
+    # After freeing a large block, glibc keeps temporaries off mmap. That doubles peers' speed.
+    bytearray(30 * 2**20)
     figures: Iterator[Figure] = importlib.import_module(f"{__name__}.{name}").figures(setup)
     return figures

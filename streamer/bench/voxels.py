@@ -29,8 +29,6 @@ def figures(setup: Setup) -> Iterator[Figure]:
 
 
 def tonic_table(events: EventArrays) -> np.ndarray:
-    # After freeing a large block, glibc keeps tonic's temporaries off mmap: twice the speed.
-    np.ones(30 * 2**20, np.uint8)
     table = np.rec.fromarrays(events, dtype=[("t", "i8"), ("x", "i2"), ("y", "i2"), ("p", "i1")])
     return np.asarray(table)
 
