@@ -12,7 +12,7 @@ import zmq
 
 socket = zmq.Context().socket(zmq.SUB)
 socket.setsockopt(zmq.RCVHWM, 2)  # So that a slow reader gets fresh frames.
-socket.connect(sys.argv[1])
+socket.connect(sys.argv[1] if sys.argv[1:] else "tcp://127.0.0.1:5555")
 socket.subscribe("depth")
 while True:
     topic, packed, *frames = socket.recv_multipart()
