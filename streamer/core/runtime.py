@@ -2,11 +2,8 @@
 
 import asyncio
 import contextlib
-import re
-import resource
 import time
 from collections.abc import Callable, Iterable
-from pathlib import Path
 from typing import Any
 
 from streamer.core.devices import Device, Download
@@ -14,6 +11,7 @@ from streamer.core.edge import Edge
 from streamer.core.errors import RunError, StreamerError
 from streamer.core.graph import Graph, NodeEntry, split_target
 from streamer.core.input import Input
+from streamer.core.memory import keep_trimming, peak_memory_bytes
 from streamer.core.node import Source
 from streamer.core.node_runner import NodeRunner
 from streamer.core.output import Output
@@ -140,12 +138,14 @@ class Run:
         self._started = _clocks()
         self._activity.alive = len(self.runners)
         self._tasks = [asyncio.create_task(self._drive(each)) for each in self.runners.values()]
+        trimming = asyncio.create_task(keep_trimming())
         try:
             await asyncio.gather(*self._tasks, return_exceptions=True)
         except asyncio.CancelledError:
             self.stop()
             raise
         finally:
+            trimming.cancel()
             self._ended = _clocks()
 
     async def _drive(self, runner: Runner) -> None:
@@ -210,17 +210,10 @@ class Run:
         return Statistics(
             elapsed_s=elapsed_s,
             cpu_s=now[1] - began[1],
-            peak_memory_bytes=_peak_memory_bytes(),
+            peak_memory_bytes=peak_memory_bytes(),
             nodes=tuple(runner.statistics(elapsed_s) for runner in self.runners.values()),
             edges=tuple(edge.statistics() for edge in self._edges),
         )
-
-
-def _peak_memory_bytes() -> int:
-    status = Path("/proc/self/status")
-    if status.exists():  # Linux's ru_maxrss would count the memory of whoever started us.
-        return 1024 * int(re.findall(r"VmHWM:\s*(\d+)", status.read_text())[0])
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 
 
 def _clocks() -> tuple[float, float]:
