@@ -155,7 +155,11 @@ def _outputs(graph: Graph, options: Options) -> list[Output]:
     if record:
         from streamer.transport.parts import Storing
         from streamer.transport.recorder import Recorder
+        from streamer.transport.recording import is_later_part, later_parts
 
+        if is_later_part(Path(record)):
+            raise UsageError(f"{record} is named as a part of a recording. Choose another name.")
+        check_distinct(graph, *later_parts(Path(record)))  # Overwriting deletes them.
         topics = options.get("record_topics", ())
         topics = [topics] if isinstance(topics, str) else topics
         limits = (options.get("split_mb"), options.get("split_s"))

@@ -40,10 +40,14 @@ def part_path(first: Path, number: int) -> Path:
     return first.with_name(f"{first.stem}.part{number:04d}{first.suffix}") if number else first
 
 
+def is_later_part(path: Path) -> bool:
+    return bool(_PART.search(path.stem))
+
+
 def later_parts(path: Path) -> list[Path]:
     """Every file that is named as a part after the first, of the recording that `path` is in."""
     pattern = f"{glob.escape(_PART.sub('', path.stem))}.part*{glob.escape(path.suffix)}"
-    return [each for each in path.parent.glob(pattern) if _PART.search(each.stem)]
+    return [each for each in path.parent.glob(pattern) if is_later_part(each)]
 
 
 class Recorded(NamedTuple):
@@ -138,7 +142,7 @@ class Recording:
             raise unknown("topic", topic, names.values())
         wanted = {number: topic for number, topic in names.items() if not topics or topic in topics}
         start = 0 if near_ns is None else self._place_before(wanted, near_ns)
-        whole = not start and not _PART.search(self.path.stem)
+        whole = not start and not is_later_part(self.path)
         next_seq = dict.fromkeys(wanted.values(), 0) if whole else {}
         timeless: dict[str, Any] = {}
         for (topic, seq, message), payload in self._from(wanted, start):

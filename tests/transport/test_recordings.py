@@ -261,3 +261,16 @@ def test_a_long_recording_is_indexed_with_no_index_in_memory(tmp_path):
         file.seek(0)
         assert [each.sequence for *_, each in make_reader(file).iter_messages()] == [*range(50)]
     assert [*tmp_path.iterdir()] == [tmp_path / "a.mcap"]
+
+
+def test_overwriting_never_deletes_a_part_that_is_read_or_is_another_recordings(tmp_path):
+    path, part = tmp_path / "take.mcap", tmp_path / "take.part0001.mcap"
+    streamer.run(streamer.load("events"), record=path, duration_s=0.3, split_s=0.1)
+    before = {each: each.read_bytes() for each in tmp_path.iterdir()}
+    for source, target, words in [
+        (part, path, "already an input"),
+        (path, part, "named as a part"),
+    ]:
+        with pytest.raises(streamer.UsageError, match=words):
+            streamer.run(streamer.load("events", source), record=target, overwrite=True)
+    assert {each: each.read_bytes() for each in tmp_path.iterdir()} == before
