@@ -29,7 +29,7 @@ class Job:
     """Its state is in a folder inside `out` until it is done, so that it can carry on."""
 
     def __init__(self, graph: Graph, out: Path, overwrite: bool) -> None:
-        self._graph, self.out, self._overwrite = graph, out.absolute(), overwrite
+        self._graph, self.out = graph, out.absolute()
         plan = Plan(graph)
         self.whole, self._stateless = why_whole(plan), stateless_topics(plan)
         self._table = json.dumps(graph.as_table(), default=str)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from streamer.cli.options import Settings, load
 from streamer.core.errors import RunError, UsageError
+from streamer.core.files import has_suffix
 
 if TYPE_CHECKING:
     from streamer.batch.job import Job
@@ -41,7 +42,7 @@ def batch(
 
     if not inputs or (workers is not None and not 1 <= workers <= 1024):
         raise UsageError("batch takes at least one recording, and from 1 to 1024 --workers.")
-    if save.suffix.lower() in (".h5", ".hdf5"):
+    if has_suffix(save, ".h5", ".hdf5"):
         raise UsageError("batch saves to a folder, and not to HDF5.")
     jobs = [Job(each, save / name, overwrite) for name, each in _graphs(graph, inputs, settings)]
     if jobs[0].whole:
@@ -65,7 +66,7 @@ def batch(
 def _graphs(
     graph: str, inputs: tuple[str, ...], settings: tuple[str, ...]
 ) -> list[tuple[str, "Graph"]]:
-    """Each job's graph, and its folder's name."""
+    """Each job's folder name and graph."""
     together = len(inputs) == 1 or not any(map(os.path.exists, inputs))  # Such as NAME=INPUT.
     groups = {"": inputs} if together else {Path(each).resolve().stem: (each,) for each in inputs}
     if not together and len(groups) < len(inputs):

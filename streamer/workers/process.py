@@ -48,8 +48,7 @@ class WorkerProcess:
         with self._lock:
             link.close()
             self._links.discard(link)
-            if not self._links:
-                self.stop()
+            self.stop_if_unused()
 
     def stop_if_unused(self) -> None:
         with self._lock:

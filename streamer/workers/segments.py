@@ -7,7 +7,7 @@ import os
 import resource
 import tempfile
 import weakref
-from collections import defaultdict, deque
+from collections import deque
 from typing import Any
 
 import numpy as np
@@ -62,7 +62,7 @@ class Segments:
             most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
             resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
         self._keys = itertools.count(os.getpid() << 32)
-        self._free: dict[int, deque[Segment]] = defaultdict(deque)
+        self._free: dict[int, deque[Segment]] = {}
         self._mapped: weakref.WeakValueDictionary[int, Segment] = weakref.WeakValueDictionary()
 
     def lease(self, size: int) -> Lease:
